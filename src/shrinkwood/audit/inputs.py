@@ -23,12 +23,16 @@ class Finding(NamedTuple):
 
 
 class Classical(NamedTuple):
-    """The plain linear model on the complete rows, or the reason why there is none."""
+    """The plain linear model on the complete rows, or the reason why there is none.
+
+    `imputation` is the plan by which the table keeps the other rows, if they are many.
+    """
 
     model: Any = None
     sample: Any = None
     failure: str = ""
     is_skipped: bool = False
+    imputation: Any = None
 
     def influence(self) -> pd.DataFrame:
         """Of each row. A finding and a figure both read it."""

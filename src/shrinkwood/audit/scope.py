@@ -85,7 +85,14 @@ def dropped_rows(analysis: Analysis) -> Iterator[Finding]:
                 names=quote_all(imputed),
             )
         )
-    if imputed and classical is not None and analysis.classical.sample.n < sample.n:
+    if imputed and analysis.classical.imputation is not None:
+        sentences.append(
+            _(
+                "The classical table keeps those rows by multiple imputation, which assumes that"
+                " values are missing at random."
+            )
+        )
+    elif imputed and classical is not None and analysis.classical.sample.n < sample.n:
         sentences.append(
             _(
                 "The classical table uses only the {count} complete rows.",

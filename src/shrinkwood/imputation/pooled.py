@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,8 @@ from shrinkwood.inference.estimates import Estimates, EstimatesTable
 from shrinkwood.inference.pooling import Imputed, pool
 from shrinkwood.inference.reported import Reportable, ReportedFit
 from shrinkwood.inference.restrictions import names_of
-from shrinkwood.inference.side_by_side import check_ratios
 from shrinkwood.inference.summary import rows_and_errors, summary_of, title
+from shrinkwood.inference.table_column import check_ratios
 from shrinkwood.language import _, number, percent
 from shrinkwood.results.notes import Note
 from shrinkwood.results.summary import PrintsSummary, Summary
@@ -24,7 +24,14 @@ if TYPE_CHECKING:
     from shrinkwood.estimator.supervised import Supervised
 
 # The others are tests and likelihoods, whose mean over the tables would mean nothing.
-_AVERAGED = ("n", "n_dropped", "n_events", "r2", "r2_within", "uncentred", "concordance")
+_AVERAGED = r"^(n|n_dropped|n_events|response_mean|uncentred|concordance|icc|(pseudo_)?r2.*)$"
+
+
+@runtime_checkable
+class _HasTargets(Protocol):
+    """The protocol of a model that can average its effect over several sets of rows."""
+
+    def average_estimates(self, target: str) -> Estimates: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,11 +49,6 @@ class Pooled(PrintsSummary):
     _caveats: Sequence[Note] = ()
 
     @property
-    def protocol(self) -> "PooledProtocol":
-        """What the tools call. It serves to extend the library."""
-        return PooledProtocol(self)
-
-    @cached_property
     def _fits(self) -> list[ReportedFit]:
         protocols = [model.protocol for model in self.models]
         if not isinstance(protocols[0], Reportable):
@@ -62,8 +64,8 @@ class Pooled(PrintsSummary):
     def _pool(self, parts: Sequence[Estimates]) -> Estimates:
         """Where a fit tests by the normal law, its degrees of freedom are counted as in mice."""
         df = None
-        if isinstance(self.models[0].protocol, Reportable):
-            stats = self._fits[0].statistics
+        if isinstance(protocol := self.models[0].protocol, Reportable):
+            stats = protocol.reported().statistics
             df = stats.get("df_resid")
             if "n_events" in stats:
                 df = stats["n_events"] - stats["df_model"]
@@ -73,15 +75,28 @@ class Pooled(PrintsSummary):
     @cached_property
     def _reported(self) -> ReportedFit:
         fits = self._fits
+        if isinstance(self.models[0].protocol, _HasTargets):
+            widest = {usable_targets()[0] for usable_targets in self._methods("usable_targets")}
+            if len(widest) > 1:
+                raise ShrinkwoodError(
+                    "The arms overlap in some filled tables and not in others. Ask for"
+                    ' average_effect(target="overlap").'
+                )
         estimates = self._pool([fit.estimates for fit in fits])
-        means = pd.DataFrame([fit.statistics for fit in fits]).filter(_AVERAGED).mean()
+        means = pd.DataFrame([fit.statistics for fit in fits]).filter(regex=_AVERAGED).mean()
         cutpoints = [fit.cutpoints for fit in fits if fit.cutpoints is not None]
         return replace(
             fits[0],
             estimates=estimates,
             statistics=pd.Series(means.to_dict() | estimates.covariance.statistics(), dtype=float),
             cutpoints=self._pool(cutpoints) if cutpoints else None,
+            variances={k: np.mean([fit.variances[k] for fit in fits]) for k in fits[0].variances},
         )
+
+    def reported(self) -> ReportedFit:
+        """What `regression_table` shows. It serves to extend the library."""
+        fit = self._reported
+        return replace(fit, details={**fit.details, _("Imputations"): len(self.models)})
 
     def coef_table(self, level: float = 0.95, *, exponentiate: bool = False) -> pd.DataFrame:
         """Each pooled coefficient with its standard error, test and interval.
@@ -89,7 +104,7 @@ class Pooled(PrintsSummary):
         With `exponentiate`, the estimates and bounds are odds, rate or hazard ratios.
         """
         if exponentiate:
-            check_ratios(self._reported)
+            check_ratios(self._reported.ratio_name)
         return self._reported.estimates.table(level, exponentiate=exponentiate)
 
     def vcov(self) -> pd.DataFrame:
@@ -158,8 +173,10 @@ class Pooled(PrintsSummary):
             calls = zip(methods, self._filled(data), strict=True)
             tables = [method(by=by, data=rows, **options) for method, rows in calls]
             return self._pooled_table(tables, level)
-        first = methods[0](level, **options)
-        table = self.protocol.average_estimates(options.get("target", "all")).table(level)
+        first, target = methods[0](level, **options), options.get("target", "all")
+        protocols = (model.protocol for model in self.models)
+        parts = [p.average_estimates(target) for p in protocols if isinstance(p, _HasTargets)]
+        table = (self._pool(parts) if parts else self._reported.estimates).table(level)
         return table if len(table) > 1 else table.iloc[0][first.index].rename(first.name)
 
     def summary(self) -> Summary:
@@ -178,15 +195,3 @@ class Pooled(PrintsSummary):
         ):
             advice.append(_("For steadier figures, impute with m={m} or more.", m=needed))
         return summary_of(fit, heading, rows_and_errors(fit), [pd.DataFrame(shown)], advice)
-
-
-class PooledProtocol:
-    def __init__(self, pooled: Pooled) -> None:
-        self._pooled = pooled
-
-    def reported(self) -> ReportedFit:
-        return self._pooled._reported
-
-    def average_estimates(self, target: str) -> Estimates:
-        protocols: list[Any] = [model.protocol for model in self._pooled.models]
-        return self._pooled._pool([protocol.average_estimates(target) for protocol in protocols])

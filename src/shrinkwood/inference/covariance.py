@@ -127,6 +127,7 @@ class Covariance:
 FILLED_GAPS = Note(
     deferred(
         "Gaps were filled in, which serves prediction but biases estimates, so there is no"
-        " standard error, p-value or interval. For those, leave missing='impute' out."
+        " standard error, p-value or interval. For those, leave missing='impute' out, and to keep"
+        " the incomplete rows, use impute(data).fit(model)."
     )
 )

@@ -2,32 +2,32 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from shrinkwood import plot
 from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.registry import model_label
 from shrinkwood.evaluation.compare.state import ComparisonState
+from shrinkwood.imputation.pooled import Pooled
 from shrinkwood.inference.estimates import Estimates, worded
-from shrinkwood.language import _, number, quote, quote_all
+from shrinkwood.language import _, number, percent, quote, quote_all
 from shrinkwood.plot.estimates import narrowest_terms
 from shrinkwood.reporting import survival_sections as survival
 from shrinkwood.reporting.common import call
 from shrinkwood.reporting.naming import p_value, term_namer, titled_column
-from shrinkwood.reporting.page import MOST_ROWS, Block, Section, pictured
+from shrinkwood.reporting.page import MOST_ROWS, Block, Heading, Section, pictured
 from shrinkwood.results.table import ResultTable
 
 if TYPE_CHECKING:
-    from shrinkwood.linear.cox.model import Cox
-    from shrinkwood.linear.glm import GLM
     from shrinkwood.linear.regression import Regression
 
 
 def classical_section(state: ComparisonState) -> Section:
-    model, sample, failure, _is_skipped = state.classical
+    model, sample, failure, *_rest = state.classical
     title = _("The classical table")
     if model is None or model.separated_:
         if model is not None:
@@ -38,17 +38,35 @@ def classical_section(state: ComparisonState) -> Section:
             )
         return Section("classical", title, [_("There is no classical table. {why}", why=failure)])
 
-    table, term_name = model.coef_table(), term_namer(state.table, model.design_)
-    names = {key: term_name(key) for key in [*table.index, *model.design_.names]}
+    estimates, complete = model.protocol.reported().estimates, None
+    blocks: list[Block] = []
+    about_fit = " ".join(_about_fit(state, model, sample))
+    if plan := state.classical.imputation:
+        try:
+            pooled = plan.fit(model, state.table, state.n_jobs)
+            estimates, complete = pooled.reported().estimates, estimates.table()
+        except ShrinkwoodError as error:
+            blocks.append(_("The gaps could not be imputed. {why}", why=error))
+    design = model.design_ if complete is None else pooled.models[0].design_
+    term_name = term_namer(state.table, design)
+    names = {key: term_name(key) for key in [*estimates.index, *design.names]}
     reason = None
     if model.se is not None and state.se is None:
         reason = "unequal_variances" if model.weights is None else "weights"
         reason = "time" if model.se == "hac" else reason
-    sentences = [
-        *_about_fit(state, model, sample),
-        *_about_covariance(model.protocol.reported().estimates, names, reason),
-    ]
-    blocks: list[Block] = [" ".join(sentences), _coefficient_table(model, table, term_name)]
+    about_errors = " ".join(_about_covariance(estimates, names, reason))
+    table = _coefficient_table(model, estimates, complete, term_name)
+    if complete is None:
+        blocks += [f"{about_fit} {about_errors}", table]
+    else:
+        blocks += [f"{_about_imputation(state, pooled)} {about_errors}", table]
+        caption = _("The columns that have gaps, and the rows in which they go missing together.")
+        blocks += pictured(
+            caption,
+            plot.gaps,
+            state.table.frame.iloc[state.sample.rows, [*map(state.table.position, plan.columns)]],
+        )
+        blocks += [Heading(_("On the complete rows")), about_fit]
     if sample.task == "survival":
         blocks += survival.proportionality_blocks(state, model)
     elif sample.classes is None and not sample.design.absorbed:
@@ -60,6 +78,19 @@ def classical_section(state: ComparisonState) -> Section:
         influence = state.classical.influence().set_axis(state.table.row_numbers(sample.rows))
         blocks += pictured(caption, plot.residuals, influence)
     return Section("classical", title, blocks)
+
+
+def _about_imputation(state: ComparisonState, pooled: Pooled) -> str:
+    return _(
+        "{model}, fitted to {count} rows. Only {complete} are complete, so the gaps in {names} were"
+        " filled by multiple imputation. They take up to {share} of the information on a"
+        " coefficient.",
+        model=model_label(state.plain_name),
+        count=number(pooled.fit_stats()["n"]),
+        complete=number(state.classical.sample.n),
+        names=quote_all(titled_column(state.table, c) for c in state.classical.imputation.columns),
+        share=percent(pooled.missing_information()["share"].max()),
+    )
 
 
 def _columns_left_out(state: ComparisonState) -> list[str]:
@@ -137,13 +168,26 @@ def classical_lines(state: ComparisonState) -> list[str]:
     settings = {key: model.get_params().get(key) for key in names}
     formula = "result.formula" if model.formula == state.formula else repr(model.formula)
     estimator = call(f"sw.{type(model).__name__}", formula, **settings)
+    if plan := state.classical.imputation:
+        return [
+            f"imputed = {call('sw.impute', 'data', **plan.settings)}",
+            f"classical = imputed.fit({estimator}).coef_table()",
+            f"complete_rows = {estimator}.fit(data).coef_table()",
+        ]
     return [f"classical = {estimator}.fit(data).coef_table()"]
 
 
 def _coefficient_table(
-    model: "Regression", table: pd.DataFrame, term_name: Callable[[object], str]
+    model: "Regression",
+    estimates: Estimates,
+    complete: pd.DataFrame | None,
+    term_name: Callable[[object], str],
 ) -> ResultTable:
-    """The interval follows the figure that it bounds: the ratio, where there is one."""
+    """The interval follows the figure that it bounds: the ratio, where there is one.
+
+    Beside pooled `estimates` go those of the `complete` rows.
+    """
+    table = estimates.table()
     headers = [_("Term"), _("Estimate"), _("Standard error"), _("p-value")]
     shown = narrowest_terms(table, MOST_ROWS)
     notes = [
@@ -156,7 +200,7 @@ def _coefficient_table(
         [*map(p_value, shown["p_value"])],
     ]
     if ratio_name := model.protocol.family_object.ratio_name:
-        ratios = cast("GLM | Cox", model).coef_table(exponentiate=True).loc[shown.index]
+        ratios = estimates.table(exponentiate=True).loc[shown.index]
         ratios[shown.index.get_level_values(-1) == "Intercept"] = np.nan  # it is no ratio
         headers += [_(ratio_name), _("Its 95% interval")]
         columns += [[*map(number, ratios["estimate"])], _intervals(ratios)]
@@ -164,6 +208,10 @@ def _coefficient_table(
     else:
         headers.append(_("95% interval"))
         columns.append(_intervals(shown))
+    if complete is not None:
+        beside = complete.reindex(shown.index)
+        headers += [_("Estimate, complete rows"), _("Its standard error")]
+        columns += [[*map(number, beside[name])] for name in ("estimate", "std_error")]
     if left_out := len(table) - len(shown):
         note = _("{count} coefficients are not shown: the last ones of the widest terms.")
         notes.append(note.format(count=number(left_out)))

@@ -36,6 +36,7 @@ from shrinkwood.evaluation.cross_validation.subsample import Subsample
 from shrinkwood.evaluation.decisions.disparities import disparities
 from shrinkwood.evaluation.decisions.subgroups import subgroups
 from shrinkwood.evaluation.metrics.measures import MEASURES
+from shrinkwood.imputation.plan import plan_for
 from shrinkwood.interpretation.importance import permutation_importance
 from shrinkwood.interpretation.permutation import Importances
 from shrinkwood.language import _, number, quote_all
@@ -283,4 +284,4 @@ class ComparisonState(ComparisonProblem):
             return Classical(failure=_("No row is complete."))
         except ShrinkwoodError as error:
             return Classical(failure=str(error))
-        return Classical(model, sample)
+        return Classical(model, sample, imputation=plan_for(model, self.table, self.seed))
