@@ -69,6 +69,11 @@ class SurveyDesign:
         weights = self.weights[rows]
         return weights / weights.mean() if len(weights) else weights
 
+    def with_domain(self, table: Table) -> Table:
+        """The domain as a column that bears its name, so that no change to the others moves it."""
+        domain = self.survey.domain
+        return table.with_columns({} if domain is None else {label(domain): self.weights > 0})
+
     def roles_of(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """So that whatever knows nothing of surveys weighs these rows, and keeps units whole."""
         roles = {"weights": self.relative_weights(rows)}

@@ -181,7 +181,8 @@ class Margins:
                 raise ShrinkwoodError(
                     "{both} cannot be in both by and at. Keep one.", both=listed(both)
                 )
-            given = RawRows.of(as_table(self.data).frame)
+            survey, given_table = self.rows.survey, as_table(self.data)
+            given = RawRows.of((survey.with_domain(given_table) if survey else given_table).frame)
             scenarios = ((point, rows.data) for point, rows in grid.scenarios(given))
             names = [*grid.axes, *columns]
         parts, level_errors = {}, dict[tuple[Any, ...], float]()
