@@ -23,6 +23,7 @@ from .decisions import (
 from .dependence import partial_dependence as partial_dependence
 from .estimates import bootstrap as bootstrap, coefficients as coefficients
 from .factor_maps import circle as circle, levels as levels, rows as rows
+from .groups import random_effects as random_effects
 from .hazards import proportional_hazards as proportional_hazards, survival as survival
 from .iterations import steps as steps
 from .learning_curves import pruning as pruning, tree_count as tree_count
