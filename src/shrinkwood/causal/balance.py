@@ -9,6 +9,7 @@ from scipy import sparse
 from shrinkwood.causal.averages import TARGETS
 from shrinkwood.causal.contrast import Contrast
 from shrinkwood.design.sample import Sample
+from shrinkwood.inference.descriptive import standardised_differences
 
 LARGE_DIFFERENCE = 0.1  # standard deviations (Austin 2009)
 _LEAST_PROPENSITY = 0.01
@@ -86,7 +87,7 @@ def differences(predictors: Predictors, contrast: Contrast) -> pd.DataFrame:
     with np.errstate(divide="ignore", invalid="ignore"):
         means = arms @ x.T / totals
         variances = arms[:2] @ (x * x).T / totals[:2] - means[:2] ** 2
-        gaps = (means[1::2] - means[::2]) / np.sqrt(variances.mean(axis=0).clip(0))
+    gaps = standardised_differences(np.array([means[::2], means[1::2]]), variances.clip(0))
     means = means[:2] + centres
     means[np.abs(means) < _ROUNDING * np.abs(centres)] = 0  # of a level that an arm lacks
     columns = {"mean_baseline": means[0], "mean_treated": means[1]}

@@ -27,8 +27,9 @@ from shrinkwood.inference.clustered import Clustered
 from shrinkwood.inference.covariance import FILLED_GAPS
 from shrinkwood.inference.estimates import CONTRASTS, Estimates, Subject, worded
 from shrinkwood.inference.reported import ReportedFit
-from shrinkwood.language import _, deferred, number, speaking
+from shrinkwood.language import _, deferred, speaking
 from shrinkwood.results.notes import Note
+from shrinkwood.results.p_values import p_value_text
 from shrinkwood.runtime.progress import with_progress
 
 _ROW_NAMES = {
@@ -505,10 +506,10 @@ class EffectModel(Regressor):
             return []
         return [
             _(
-                "The effect differs by {name}: p = {p_value}, allowing for the search among all"
+                "The effect differs by {name}: {p_value}, allowing for the search among all"
                 " predictors ({n_tried}).",
                 name=difference.name,
-                p_value=number(difference.p_value, 2),
+                p_value=p_value_text(difference.p_value, named=True),
                 n_tried=difference.n_tried,
             ),
             pd.DataFrame(

@@ -24,6 +24,7 @@ from shrinkwood.inference.wald import critical_value
 from shrinkwood.language import _, deferred, number
 from shrinkwood.resampling.draws import Bags, renumbered
 from shrinkwood.results.lines import rows_line
+from shrinkwood.results.p_values import p_value_text
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.parallel.threads import single_blas
 from shrinkwood.trees.base import TreeModel, bins_of, columns_per_split, row_count, target_of
@@ -279,10 +280,10 @@ class CausalForest(TreeModel, EffectModel):
                 *self._average_blocks(),
                 _(
                     "The middle 80% of estimated effects run from {low} to {high}.\nTest that they"
-                    " differ: p = {p_value}.",
+                    " differ: {p_value}.",
                     low=number(low),
                     high=number(high),
-                    p_value=number(test["p_value"], 2),
+                    p_value=p_value_text(test["p_value"], named=True),
                 )
                 + ("" if groups else f"\n{caveat}"),
                 *groups,

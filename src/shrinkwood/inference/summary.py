@@ -7,7 +7,8 @@ import pandas as pd
 
 from shrinkwood.inference.estimates import Estimates, worded
 from shrinkwood.inference.reported import ReportedFit
-from shrinkwood.language import _, deferred, localised, number
+from shrinkwood.language import _, deferred, number
+from shrinkwood.results.p_values import p_value_text
 from shrinkwood.results.summary import Summary
 
 _STARS = {0.001: "***", 0.01: "**", 0.05: "*", 0.1: "."}
@@ -15,7 +16,7 @@ _LEGEND = deferred("Signif. codes: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 
 
 
 def p_value(p: float) -> str:
-    return localised("<2e-16") if p < 2e-16 else number(p, 3)
+    return p_value_text(p, exact=True)
 
 
 def wald_p_value(p: float) -> str:

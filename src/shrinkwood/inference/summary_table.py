@@ -50,13 +50,17 @@ _NO_VALUE = "–"
 
 
 class Characteristic(NamedTuple):
-    """A column to describe. `as_median` is None to let its skewness decide."""
+    """A column to describe. `as_median` is None to let its skewness decide.
+
+    `differences` are those of a number or a 0/1 column, if they are computed elsewhere.
+    """
 
     title: str
     values: np.ndarray | Factor
     is_date: bool = False
     as_median: bool | None = None
     most_levels: int = _MOST_LEVELS
+    differences: Sequence[float] = ()
 
 
 class _Line(NamedTuple):
@@ -211,7 +215,7 @@ class SummaryLayout:
 
     Attributes:
         title: what heads the groups.
-        reweighted: the same rows under other weights, whose differences get a second column.
+        difference_titles: they head the `differences` that the characteristics bring.
     """
 
     rows: GroupedRows
@@ -219,7 +223,7 @@ class SummaryLayout:
     tests: bool = False
     ranges: bool = False
     digits: int | None = None
-    reweighted: GroupedRows | None = None
+    difference_titles: Sequence[str] = ()
 
     def table(self, described: Sequence[Characteristic]) -> PaperTable:
         rows = self.rows
@@ -256,11 +260,12 @@ class SummaryLayout:
             yield _("Design effect"), [fixed(line.design_effect, 2) for line in lines]
         if self.ranges and any(line.extremes for line in lines):
             yield _("Range"), [line.extremes for line in lines]
-        if self.rows.n_compared > 1:
-            headers = [_("Std. diff."), *[_("After weighting")] * (self.reweighted is not None)]
-            for k, header in enumerate(headers):
-                gaps = (line.differences[k] if len(line.differences) else np.nan for line in lines)
-                yield header, [fixed(gap, 2) for gap in gaps]
+        titles = self.difference_titles or [_("Std. diff.")] * (self.rows.n_compared > 1)
+        for k, title in enumerate(titles):
+            yield (
+                title,
+                [fixed(line.differences[k], 2) if line.differences else "" for line in lines],
+            )
         if self.tests:
             yield _("p-value"), [p_value_text(line.test.p_value) for line in lines]
 
@@ -321,14 +326,11 @@ class SummaryLayout:
         cells = np.where(np.isnan(quartiles[:, 0]), _NO_VALUE, cells).tolist()
         ends = quartiles[:1, [0, -1]]
         ((low, high),) = self._texts(ends, spread, (ends == ends.round()).all(), column.is_date)
-        means = [summary.means]
-        if self.reweighted is not None:
-            means.append(summarise_number(values, self.reweighted).means)
         yield _Line(
             name,
             cells,
             "" if np.isnan(ends).any() else _("{low} to {high}", low=low, high=high),
-            self._differences(means, summary.variances),
+            column.differences or self._differences(summary.means, summary.variances),
             number_test(values, self.rows, on_ranks=as_median) if self.tests else GroupTest(),
             np.nan if precision is None else precision.design_effects[0, 0],
         )
@@ -368,10 +370,7 @@ class SummaryLayout:
             names = [*map(group_in_words, names[: len(names) - bool(n_missing[0])])]
             factor = Factor(np.where(factor.codes < 0, -1, codes), names)
         summary = summarise_levels(factor, self.rows)
-        shares = [summary.shares]
-        if self.reweighted is not None:
-            shares.append(summarise_levels(factor, self.reweighted).shares)
-        gaps = self._differences(shares, summary.shares * (1 - summary.shares))
+        gaps = self._differences(summary.shares, summary.shares * (1 - summary.shares))
         decimals = 1 if self.digits is None else self.digits
         precision, name = None, _("{name}, n (%)", name=column.title)
         if self.rows.survey is not None:
@@ -392,7 +391,7 @@ class SummaryLayout:
             _Line(
                 Indented(level),
                 [cell(group, k) for group in range(len(summary.shares))],
-                differences=[gap[k] for gap in gaps],
+                differences=column.differences or [gap[k] for gap in gaps],
                 design_effect=np.nan if precision is None else precision.design_effects[0, k],
             )
             for k, level in enumerate(factor.levels)
@@ -404,12 +403,10 @@ class SummaryLayout:
             yield from [_Line(name, test=test), *levels]
         yield from _missing(n_missing)
 
-    def _differences(self, means: list[np.ndarray], variances: np.ndarray) -> list[Any]:
-        """All share the first weights' variances, so that only the means can close a gap."""
-        compared = self.rows.compared
+    def _differences(self, means: np.ndarray, variances: np.ndarray) -> list[Any]:
         if self.rows.n_compared < 2:
             return []
-        return [standardised_differences(m[compared], variances[compared]) for m in means]
+        return [standardised_differences(means[self.rows.compared], variances[self.rows.compared])]
 
 
 def _missing(counts: np.ndarray) -> Iterator[_Line]:

@@ -51,7 +51,7 @@ class TableColumn:
     """
 
     def __init__(self, name: str, source: object, exponentiate: bool, level: float | None) -> None:
-        self.name, self.fit = name, _reported(source)
+        self.name, self.fit = name, reported_fit(source)
         fit = self.fit
         table = _table_of(source) if fit is None else fit.estimates.table(level or 0.95)
         self.level: float | None = table.attrs.get("level")
@@ -163,7 +163,7 @@ def named_models(models: Any) -> dict[str, Any]:
     return named
 
 
-def _reported(source: object) -> ReportedFit | None:
+def reported_fit(source: object) -> ReportedFit | None:
     source = source.protocol if isinstance(source, Model) else source
     return source.reported() if isinstance(source, Reportable) else None
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -15,37 +15,49 @@ from shrinkwood.errors import ShrinkwoodError, suggestion
 BOUNDS = ["estimate", "conf_low", "conf_high"]
 
 
+def terms_of_each(
+    sources: list[tuple[pd.DataFrame, Design | None]],
+    terms: str | Sequence[str] | None,
+    baseline: str | None,
+) -> Sequence[list[str] | None]:
+    """For each table of estimates, those of `terms` that it has. Each must be in one at least."""
+    if terms is None:
+        return [None] * len(sources)
+    terms = [terms] if isinstance(terms, str) else list(terms)
+    if not terms:
+        raise ShrinkwoodError("terms is empty. Name the terms to draw, or leave it out.")
+    offered = [_coefficients(*source) for source in sources]
+    for wanted in terms:
+        if wanted != baseline and not chosen(chain(*offered), wanted):
+            close = suggestion(str(wanted), (coefficient.term for coefficient in chain(*offered)))
+            raise ShrinkwoodError(
+                "There is no term {wanted!r} to draw. {hint}", wanted=wanted, hint=close
+            )
+    return [[t for t in terms if t == baseline or chosen(of_one, t)] for of_one in offered]
+
+
+def _coefficients(table: pd.DataFrame, design: Design | None) -> list[Coefficient]:
+    """Those of the table's rows, with their factors' baselines."""
+    names = dict.fromkeys(map(str, table.index.get_level_values(-1)))
+    by_name = coefficients_of(design) if design else {}
+    coefficients = [by_name.get(n) or Coefficient(n, re.sub(r"\[.*?\]", "", n)) for n in names]
+    runs = groupby(coefficients, lambda c: c.term)
+    return [coefficient for _term, run in runs for coefficient in _in_order([*run])]
+
+
 def chosen_rows(
-    table: pd.DataFrame, terms: str | Sequence[str], baseline: str | None, design: Design | None
+    table: pd.DataFrame, terms: list[str], baseline: str | None, design: Design | None
 ) -> tuple[pd.DataFrame, str | None]:
     """Their bounds and `is_baseline`, in the order of `terms`.
 
     If they are the periods of one factor, they are indexed by period, and its name comes second.
     """
-    terms = [terms] if isinstance(terms, str) else list(terms)
     names = [str(name) for name in table.index.get_level_values(-1)]
-    by_name = coefficients_of(design) if design else {}
-    coefficients = [
-        by_name.get(n) or Coefficient(n, re.sub(r"\[.*?\]", "", n)) for n in dict.fromkeys(names)
-    ]
     if baseline is not None and (baseline not in terms or baseline in names):
         raise ShrinkwoodError("baseline must be one of terms, and one that the model left out.")
-    coefficients = [
-        coefficient
-        for _term, run in groupby(coefficients, lambda c: c.term)
-        for coefficient in _in_order([*run])
-    ]
+    coefficients = _coefficients(table, design)
     coefficients += [] if baseline is None else [Coefficient(baseline, baseline)]
-    picked: dict[str, Coefficient] = {}
-    for wanted in terms:
-        if not (matches := chosen(coefficients, wanted)):
-            close = suggestion(str(wanted), (coefficient.term for coefficient in coefficients))
-            raise ShrinkwoodError(
-                "There is no term {wanted!r} to draw. {hint}", wanted=wanted, hint=close
-            )
-        picked |= {coefficient.name: coefficient for coefficient in matches}
-    if not picked:
-        raise ShrinkwoodError("terms is empty. Name the terms to draw, or leave it out.")
+    picked = {match.name: match for wanted in terms for match in chosen(coefficients, wanted)}
 
     shown = list(picked.values())
     periods = _periods(shown) if table.index.nlevels == 1 and len(shown) > 1 else None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator
 
+from shrinkwood.design.design import Design
 from shrinkwood.errors import ShrinkwoodError, check_choice
-from shrinkwood.estimator.narrowing import has_inference
-from shrinkwood.inference.table_column import check_ratios
+from shrinkwood.inference.table_column import check_ratios, named_models, reported_fit
 from shrinkwood.interpretation.bootstrap.intervals import Bootstrap
 from shrinkwood.language import _, localised, number, percent
 from shrinkwood.plot.canvas import (
@@ -24,17 +24,16 @@ from shrinkwood.plot.canvas import (
     say_first,
     write_ticks,
 )
-from shrinkwood.plot.chosen_terms import BOUNDS, chosen_rows
+from shrinkwood.plot.chosen_terms import BOUNDS, chosen_rows, terms_of_each
 from shrinkwood.plot.colours import (
     BLUE,
     GREY,
     INK,
+    MARKERS,
     ORANGE,
     PALE,
+    colour,
 )
-
-if TYPE_CHECKING:
-    from shrinkwood.linear.regression import Regression
 
 _MOST_COEFFICIENTS = 50
 _MOST_HISTOGRAMS = 12
@@ -64,8 +63,17 @@ def _subject(table: pd.DataFrame) -> str:
     return ""
 
 
+class _Drawn(NamedTuple):
+    """One model's rows, on the log scale if they are ratios. `timeline` names their periods."""
+
+    table: pd.DataFrame
+    timeline: str | None
+    subject: str
+    as_ratios: bool
+
+
 def coefficients(
-    model: "Regression | pd.DataFrame",
+    model: Any,
     *,
     terms: str | Sequence[str] | None = None,
     baseline: str | None = None,
@@ -76,7 +84,8 @@ def coefficients(
     """Estimates with their intervals, without the intercept.
 
     Takes a model with standard errors, a bootstrap, or any table with `estimate`, `conf_low` and
-    `conf_high`, such as `marginal_effects`. `exponentiate` shows odds or rate ratios.
+    `conf_high`, such as `marginal_effects`. A list of them, or a dict whose keys name them, is
+    drawn side by side. `exponentiate` shows odds or rate ratios.
 
     `terms` names the columns, terms or coefficients to draw, in order. A factor comes with its
     baseline, at zero; alone and with numbers as levels, it runs from left to right, as an event
@@ -88,75 +97,123 @@ def coefficients(
     >>> years = sw.OLS("wage ~ age + C(year, ref=2005)").fit(sw.datasets.load("wage"))
     >>> figure = sw.plot.coefficients(years, terms="year")
     """
-    table, design = model.table if isinstance(model, Bootstrap) else model, None
-    if has_inference(model):
-        table, design = _coefficient_table(model, level, exponentiate), model.design_
+    if terms is None and baseline is not None:
+        raise ShrinkwoodError("baseline names one of terms, so give terms too.")
+    named = named_models(model)
+    sources = [_estimates_of(source, level, exponentiate) for source in named.values()]
+    wanted = terms_of_each(sources, terms, baseline)
+    drawn = [
+        _rows_to_draw(*source, its_terms, baseline, exponentiate)
+        for source, its_terms in zip(sources, wanted, strict=True)
+    ]
+    if len({part.as_ratios for part in drawn}) > 1:
+        raise ShrinkwoodError("Ratios and differences cannot share an axis. Draw them apart.")
+    timelines = {part.timeline for part in drawn if len(part.table)}
+    timeline = timelines.pop() if len(timelines) == 1 else None
+    notes = [*dict.fromkeys(part.subject for part in drawn)]
+    if n_missing := sum(int(part.table["estimate"].isna().sum()) for part in drawn):
+        notes.append(_("Not estimable, and not drawn: {count}", count=number(n_missing)))
+    tables = [part.table.dropna(subset="estimate") for part in drawn]
+    keys = [*dict.fromkeys(key for table in tables for key in table.index)]
+    if terms is None:
+        keys = [key for key in keys if _term(key) != "Intercept"] or keys
+        rows = pd.DataFrame({"key": keys}, [*map(_term, keys)])
+        total, keys = len(keys), narrowest_terms(rows, _MOST_COEFFICIENTS)["key"].tolist()
+        if total > len(keys):
+            notes.append(
+                _(
+                    "{count} of {total} drawn: the widest terms are cut short",
+                    count=len(keys),
+                    total=number(total),
+                )
+            )
+
+    keys, count = sorted(keys) if timeline else keys, len(tables)
+    places = dict(zip(keys, keys if timeline else range(len(keys)), strict=True))
+    spacing = min(np.diff([*places.values()]), default=1) * min(0.22, 0.7 / count)
+    shown = []
+    for k, table in enumerate(tables):
+        table = table[[key in places for key in table.index]]
+        offset = (k - (count - 1) / 2) * spacing
+        shown.append(table.assign(place=[places[key] + offset for key in table.index], model=k))
+    height = 1.2 + (0.27 if count == 1 else 0.18 + 0.12 * count) * len(keys) + 0.4 * (count > 1)
+    figure, ax = panel(ax) if timeline else panel(ax, height=height)
+    ax.set_title("\n".join(filter(None, notes)), loc="left", size=10)
+    table = pd.concat(shown, ignore_index=True)
+    _draw_intervals(ax, table, list(named), drawn[0].as_ratios, is_upright=bool(timeline))
+    if timeline:
+        ax.set_xlabel(literal(timeline))
+        ax.xaxis.set_major_locator(FixedLocator(keys, nbins=14))
+        write_ticks(ax.xaxis, lambda value: localised(f"{value:g}"))
+    else:
+        ax.set_yticks(range(len(keys)), [*map(_label, keys)])
+        ax.set_ylim(len(keys) - 0.4, -0.6)
+        ax.grid(axis="y", color=PALE, lw=0.6)
+    legend_below(ax)
+    return figure
+
+
+def _term(key: Any) -> Any:
+    return key[-1] if isinstance(key, tuple) else key
+
+
+def _estimates_of(
+    model: Any, level: float, exponentiate: bool
+) -> tuple[pd.DataFrame, Design | None]:
+    if (fit := reported_fit(model)) is not None:
+        if exponentiate:
+            check_ratios(fit.ratio_name)
+        table = fit.estimates.table(level)
+        if fit.coefficients:  # an effect goes by the name of a regression's coefficient
+            table = table.rename(index={k: c.name for k, c in fit.coefficients.items()})
+        return table, fit.design
+    table = model.table if isinstance(model, Bootstrap) else model
     if not isinstance(table, pd.DataFrame) or not set(BOUNDS) <= set(table):
         raise ShrinkwoodError(
             "A {name} gives no intervals. Draw those of bootstrap(model, data).",
             name=type(model).__name__,
         )
-    notes, timeline = [_subject(table)], None
-    if terms is not None:
+    return table, None
+
+
+def _rows_to_draw(
+    table: pd.DataFrame,
+    design: Design | None,
+    terms: list[str] | None,
+    baseline: str | None,
+    exponentiate: bool,
+) -> _Drawn:
+    subject, are_ratios = _subject(table), table.attrs.get("are_ratios", False)
+    table, timeline = np.log(table[BOUNDS]) if are_ratios else table[BOUNDS], None
+    if terms:
         table, timeline = chosen_rows(table, terms, baseline, design)
-    elif baseline is not None:
-        raise ShrinkwoodError("baseline names one of terms, so give terms too.")
     else:
-        table = table[BOUNDS].assign(is_baseline=False)
-    if n_missing := int(table["estimate"].isna().sum()):
-        notes.append(_("Not estimable, and not drawn: {count}", count=number(n_missing)))
-    table = table.dropna(subset="estimate")
-    if terms is None:
-        slopes = table[table.index.get_level_values(-1) != "Intercept"]
-        table = slopes if len(slopes) else table
-        total, table = len(table), narrowest_terms(table, _MOST_COEFFICIENTS)
-        if total > len(table):
-            notes.append(
-                _(
-                    "{count} of {total} drawn: the widest terms are cut short",
-                    count=len(table),
-                    total=number(total),
-                )
-            )
-
-    figure, ax = panel(ax) if timeline else panel(ax, height=1.2 + 0.27 * len(table))
-    ax.set_title("\n".join(filter(None, notes)), loc="left", size=10)
-    if timeline:
-        _draw_intervals(ax, table, table.index.to_numpy(), exponentiate, is_upright=True)
-        ax.set_xlabel(literal(timeline))
-        ax.xaxis.set_major_locator(FixedLocator(list(table.index), nbins=14))
-        write_ticks(ax.xaxis, lambda value: localised(f"{value:g}"))
-    else:
-        places = np.arange(len(table))
-        _draw_intervals(ax, table, places, exponentiate, is_upright=False)
-        ax.set_yticks(places, [_label(key) for key in table.index])
-        ax.set_ylim(len(table) - 0.4, -0.6)
-        ax.grid(axis="y", color=PALE, lw=0.6)
-    return figure
-
-
-def _coefficient_table(model: "Regression", level: float, as_ratios: bool) -> pd.DataFrame:
-    if as_ratios:
-        check_ratios(model.protocol.reported().ratio_name)
-    return model.coef_table(level)
+        table = (table if terms is None else table.iloc[:0]).assign(is_baseline=False)
+    return _Drawn(table, timeline, subject, exponentiate or are_ratios)
 
 
 def _draw_intervals(
-    ax: Axes, table: pd.DataFrame, places: np.ndarray, as_ratios: bool, *, is_upright: bool
+    ax: Axes, table: pd.DataFrame, names: list[str], as_ratios: bool, *, is_upright: bool
 ) -> None:
+    """Each row is drawn at its `place`. Several models have a colour and a marker each."""
+    places, models = table["place"].to_numpy(float), table["model"].to_numpy()
     is_baseline = table["is_baseline"].to_numpy(bool)
     is_clear = ((table.conf_low > 0) | (table.conf_high < 0)).to_numpy()
     colours = [BLUE if excludes_zero else GREY for excludes_zero in is_clear]
+    colours = [*map(colour, models)] if len(names) > 1 else colours
     estimates, low, high = (np.exp(table[BOUNDS]) if as_ratios else table[BOUNDS]).to_numpy().T
     points = np.array([places, estimates] if is_upright else [estimates, places])
     (ax.axhline if is_upright else ax.axvline)(int(as_ratios), color=INK, lw=0.8)
     bars = (ax.vlines if is_upright else ax.hlines)(places, low, high, colors=colours, lw=2)
     faces, edges = (
-        np.where(is_baseline, baseline_colour, colours).tolist()
-        for baseline_colour in ("white", INK)
+        np.where(is_baseline, baseline_colour, colours) for baseline_colour in ("white", INK)
     )
-    ax.scatter(points[0], points[1], 30, c=faces, edgecolors=edges, zorder=3)
-    for point in points.T[is_baseline]:
+    for k, name in enumerate(names):
+        rows, marker = models == k, MARKERS[k % len(MARKERS)]
+        ax.scatter(*points[:, rows], 30, faces[rows], marker, edgecolors=edges[rows], zorder=3)
+        if len(names) > 1:
+            ax.plot([], [], marker, color=colour(k), label=literal(name))
+    for point in points.T[is_baseline & (models == 0)]:
         offset, side = ((0, 7), "center") if is_upright else ((7, -3), "left")
         ax.annotate(_("Baseline"), point, offset, textcoords="offset points", ha=side, size=8.5)
     axis = ax.yaxis if is_upright else ax.xaxis

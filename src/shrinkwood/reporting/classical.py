@@ -18,8 +18,9 @@ from shrinkwood.language import _, number, percent, quote, quote_all
 from shrinkwood.plot.estimates import narrowest_terms
 from shrinkwood.reporting import survival_sections as survival
 from shrinkwood.reporting.common import call
-from shrinkwood.reporting.naming import p_value, term_namer, titled_column
+from shrinkwood.reporting.naming import term_namer, titled_column
 from shrinkwood.reporting.page import MOST_ROWS, Block, Heading, Section, pictured
+from shrinkwood.results.p_values import p_value_text
 from shrinkwood.results.table import ResultTable
 
 if TYPE_CHECKING:
@@ -197,7 +198,7 @@ def _coefficient_table(
         [term_name(key) for key in shown.index],
         [number(value) or _("not estimable") for value in shown["estimate"]],
         [*map(number, shown["std_error"])],
-        [*map(p_value, shown["p_value"])],
+        [*map(p_value_text, shown["p_value"])],
     ]
     if ratio_name := model.protocol.family_object.ratio_name:
         ratios = estimates.table(exponentiate=True).loc[shown.index]

@@ -11,10 +11,8 @@ from shrinkwood.design.frames.table import Table
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.survey import Survey
 from shrinkwood.language import _, deferred, number
-from shrinkwood.reporting.analysis.overview import column_overview, columns_used
-from shrinkwood.reporting.naming import all_as_typed, labels_of
+from shrinkwood.reporting.analysis.overview import columns_used, data_as_read
 from shrinkwood.reporting.page import MOST_ROWS, Block, CodeBlock, Section
-from shrinkwood.results.table import ResultTable
 from shrinkwood.tables import describe_reading
 
 _FINDING_TITLES = {
@@ -42,12 +40,6 @@ _FINDING_TITLES = {
     "skipped": deferred("Skipped on a table of this shape"),
     "dropped_rows": deferred("Missing values"),
 }
-_KINDS = {
-    "number": deferred("number"),
-    "date": deferred("date"),
-    "factor": deferred("category"),
-    "text": deferred("text"),
-}
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba")
 
 
@@ -69,22 +61,9 @@ def data_section(table: Table, sample: Sample) -> Section:
         blocks.append(_("The figures below describe those rows, not the whole table."))
     if "reading" in table.frame.attrs:
         blocks.append(" ".join(describe_reading(table.frame.attrs["reading"])))
-    labels, names = labels_of(table), columns_used(table, sample.design)
-    rows = [
-        [
-            f"{name} ({labels[name]})" if name in labels else name,
-            _(_KINDS[column.kind]),
-            number(column.n_missing),
-            number(column.n_values),
-            *all_as_typed([*column.range_summary]),
-        ]
-        for name, column in column_overview(table, names[:MOST_ROWS], sample.design).items()
-    ]
-    headers = [_("Column"), _("Type"), _("Missing"), _("Distinct values")]
-    headers += [_("Minimum"), _("Median or commonest"), _("Maximum")]
-    hidden = len(names) - len(rows)
-    notes = [_("Rows not shown: {count}.", count=number(hidden))] if hidden else []
-    blocks.append(ResultTable.from_rows(headers, rows, notes=notes))
+    names = columns_used(table, sample.design)
+    shown = names[:MOST_ROWS]
+    blocks.append(data_as_read(table, shown, sample.design).without_rows(len(names) - len(shown)))
     return Section("data", _("The data as read"), blocks, is_folded=True)
 
 

@@ -8,8 +8,10 @@ from shrinkwood.causal.study import Study
 from shrinkwood.design.groups import by_columns, group_in_words, joined
 from shrinkwood.language import _, deferred, localised, number, quote
 from shrinkwood.plot import causal as plot
-from shrinkwood.reporting.naming import as_typed, roughly, share, titled_column, two_decimals
+from shrinkwood.reporting.analysis.overview import balance_table
+from shrinkwood.reporting.naming import roughly, share, titled_column
 from shrinkwood.reporting.page import Block, Heading, Section, pictured
+from shrinkwood.results.p_values import p_value_text
 from shrinkwood.results.table import ResultTable
 
 _METHODS = {
@@ -92,8 +94,7 @@ def estimates_section(study: Study) -> Section:
 
 def balance_section(study: Study) -> Section:
     blocks: list[Block] = []
-    table = study.balance
-    if not (study.labels or len(table)):
+    if not (study.labels or len(study.balance)):
         return Section("balance", _("Overlap and balance"), blocks)
     if study.labels:
         name = study.dml.protocol.treatment_name()
@@ -116,21 +117,9 @@ def balance_section(study: Study) -> Section:
             " The vertical scale magnifies small counts."
         )
         blocks += pictured(caption, plot.propensities, study.dml)
-        headers = [_("Control"), *arms, _("Gap as observed"), _("Gap after weighting")]
-    else:
-        headers = [_("Control"), _("Correlation as observed"), _("Correlation after adjustment")]
     caption = _("A good adjustment brings every filled dot to the left of the dashed line.")
     blocks += pictured(caption, plot.balance, study.dml, target=study.target)
-    rows = [
-        [
-            name,
-            *(as_typed(mean).replace("-", "−") for mean in row.iloc[:-2]),
-            *(two_decimals(gap).replace("-", "−") for gap in row.iloc[-2:]),
-        ]
-        for name, row in table.iterrows()
-    ]
-    notes = [_("Each arm’s mean, then their gap in standard deviations.")] if study.labels else []
-    blocks.append(ResultTable.from_rows(headers, rows, notes=notes).capped(_MOST_PREDICTORS))
+    blocks.append(balance_table(study, _MOST_PREDICTORS))
     return Section("balance", _("Overlap and balance"), blocks)
 
 
@@ -173,13 +162,16 @@ def groups_section(study: Study) -> Section:
     for column, effects, p_value in study.groupings:
         name = joined([titled_column(study.table, source) for source in by_columns(column)])
         labels = [group_in_words(joined(key)) for key in effects.index.to_frame().to_numpy()]
-        table, test = effects.set_axis(pd.Index(labels, name=name)), number(p_value, 2)
+        table, test = (
+            effects.set_axis(pd.Index(labels, name=name)),
+            p_value_text(p_value, named=True),
+        )
         if np.isnan(p_value):
             verdict = _("Too few groups have both arms for a test.")
         elif p_value < 0.05 / len(study.groupings):
-            verdict = _("The effect differs between these groups (p = {p}).", p=test)
+            verdict = _("The effect differs between these groups ({p}).", p=test)
         else:
-            verdict = _("The differences between these groups could be chance (p = {p}).", p=test)
+            verdict = _("The differences between these groups could be chance ({p}).", p=test)
         blocks += [Heading(_("By {name}", name=name)), verdict, effects_table(name, table)]
         if len(table) <= _MOST_PREDICTORS and column == study.groupings[0].column:
             caption = _("Each estimate with its 95% interval.")

@@ -12,7 +12,7 @@ def p_value_text(p: float, *, exact: bool = False, named: bool = False) -> str:
     `exact` gives three significant digits down to 2e-16, as R does. `named` gives "p = 0.03".
     """
     if math.isnan(p):
-        return ""
+        return "p = ?" if named else ""
     if exact:
         relation, digits = ("<", "2e-16") if p < 2e-16 else ("", number(p, 3))
     elif p < 0.001:

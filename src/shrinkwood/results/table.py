@@ -93,8 +93,13 @@ class ResultTable:
         """The first rows, with a note of how many are left out."""
         if len(self.body) <= most_rows:
             return self
-        note = _("Rows not shown: {count}.", count=number(len(self.body) - most_rows))
-        return replace(self, body=self.body.iloc[:most_rows], notes=[note, *self.notes])
+        shown = replace(self, body=self.body.iloc[:most_rows])
+        return shown.without_rows(len(self.body) - most_rows)
+
+    def without_rows(self, count: int) -> "ResultTable":
+        """With a note that so many rows are left out, if any are."""
+        note = _("Rows not shown: {count}.", count=number(count))
+        return replace(self, notes=[note, *self.notes]) if count else self
 
     def laid_out(self) -> "ResultTable":
         """The table line by line: errors that go below have become rows."""

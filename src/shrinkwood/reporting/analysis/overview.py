@@ -1,20 +1,18 @@
-"""A first look at each column that an analysis uses."""
-
-from typing import Any, NamedTuple
+"""The summary tables of a report: the data as read, and the balance of an effect's arms."""
 
 import numpy as np
 
+from shrinkwood.causal.balance import predictors_of
+from shrinkwood.causal.study import Study
 from shrinkwood.design.design import Design
-from shrinkwood.design.frames.table import Table, as_factor, as_numbers
+from shrinkwood.design.frames.table import Factor, Table, as_factor
+from shrinkwood.design.wording import distinct_labels
+from shrinkwood.inference.descriptive import GroupedRows
+from shrinkwood.inference.summary_table import Characteristic, SummaryLayout
+from shrinkwood.language import _
+from shrinkwood.results.table import ResultTable
 
-
-class ColumnOverview(NamedTuple):
-    """`range_summary`: the minimum, median or commonest value, and maximum; "" where absent."""
-
-    kind: str
-    n_missing: int
-    n_values: int
-    range_summary: tuple[Any, ...] = ("", "", "")
+_MOST_LEVELS, _LONGEST_LEVEL = 8, 40
 
 
 def columns_used(table: Table, design: Design) -> list[str]:
@@ -23,22 +21,35 @@ def columns_used(table: Table, design: Design) -> list[str]:
     return list(dict.fromkeys([*response, *sorted(design.schema.sources(), key=table.position)]))
 
 
-def column_overview(table: Table, names: list[str], design: Design) -> dict[str, ColumnOverview]:
+def data_as_read(table: Table, names: list[str], design: Design) -> ResultTable:
     texts = {name for text in design.schema.texts.values() for name in text.columns()}
-    return {name: _overview(table, name, name in texts) for name in names}
+    labels, described = distinct_labels(table.frame.attrs.get("labels", {})), []
+    for name in names:
+        is_text = name in texts
+        values = as_factor(table.series(name).astype("string")) if is_text else table.values(name)
+        if isinstance(values, Factor):
+            values = Factor(values.codes, [level[:_LONGEST_LEVEL] for level in values.levels])
+        title = f"{name} ({labels[name]})" if name in labels else name
+        is_date = not is_text and table.kind(name) == "date"
+        described.append(Characteristic(title, values, is_date, most_levels=_MOST_LEVELS))
+    rows = GroupedRows(np.zeros(len(table.frame), np.intp), [], 0)
+    return SummaryLayout(rows, ranges=True).table(described)
 
 
-def _overview(table: Table, name: str, is_text: bool) -> ColumnOverview:
-    series, kind = table.series(name), "text" if is_text else table.kind(name)
-    counts = ColumnOverview(kind, int(series.isna().sum()), int(series.nunique()))
-    if is_text or not counts.n_values:
-        return counts
-    if kind == "factor":
-        codes, levels = as_factor(series)
-        return counts._replace(
-            range_summary=("", levels[np.bincount(codes[codes >= 0]).argmax()][:40], "")
-        )
-    values = np.nanquantile(as_numbers(series, name), [0, 0.5, 1]).tolist()
-    if kind == "date":
-        values = [str(np.datetime64(int(np.floor(day)), "D")) for day in values]
-    return counts._replace(range_summary=tuple(values))
+def balance_table(study: Study, most: int) -> ResultTable:
+    """The `most` predictors that differ most, by arm; for a dose, with their correlations."""
+    contrast, gaps = study.dml.protocol.contrast(), study.balance[["before", "after"]]
+    used = contrast.sampling.weights > 0
+    predictors, weights = predictors_of(study.sample, used), contrast.sampling.weights[used]
+    values = dict(zip(predictors.names, predictors.values, strict=True))
+    described = [
+        Characteristic(name, values[name][used], as_median=False, differences=(before, after))
+        for name, before, after in gaps.iloc[:most].itertuples()
+    ]
+    arms, codes = study.labels or [], contrast.treatment[used] * bool(study.labels)
+    rows = GroupedRows(codes.astype(np.intp), arms, len(arms), weights if np.ptp(weights) else None)
+    titles = [_("Correlation as observed"), _("Correlation after adjustment")]
+    if arms:
+        titles = [_("Std. diff."), _("After weighting")]
+    layout = SummaryLayout(rows, study.dml.protocol.treatment_name(), difference_titles=titles)
+    return layout.table(described).without_rows(len(gaps) - len(described))
