@@ -14,7 +14,7 @@ from shrinkwood.causal.policy import Policy
 from shrinkwood.cli import app
 from shrinkwood.evaluation.compare.comparison import Comparison
 from shrinkwood.interpretation.bootstrap.intervals import Bootstrap
-from shrinkwood.linear.cox.kaplan_meier import SurvivalCurves
+from shrinkwood.linear.cox.curves import SurvivalCurves
 from shrinkwood.reporting.assembly import Report
 from shrinkwood.unsupervised.description import Description
 

@@ -9,7 +9,9 @@ import numpy as np
 from shrinkwood.audit.inputs import Finding, Results, columns_behind
 from shrinkwood.design.formula.syntax import quoted
 from shrinkwood.design.frames.table import Table, as_numbers, label
+from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.families.cox import events_of
 from shrinkwood.language import _, localised, number, percent, quote, quote_all
 
 _NEARLY_ALL = 0.9
@@ -73,6 +75,12 @@ def _survival_formula(results: Results, duration: str, event_class: int) -> str:
     return f"Surv({quoted(duration)}, {event}) ~ {right}"
 
 
+def _halfway(sample: Sample) -> str:
+    """A round time that leaves about half of the events on each side."""
+    times = sample.y[events_of(sample) & (sample.y > 0)]
+    return np.format_float_positional(np.median(times), 2, fractional=False, trim="-")
+
+
 def changing_hazard_ratios(results: Results) -> Iterator[Finding]:
     """The global test decides, so that many terms do not raise it by chance."""
     model, sample, *_rest = results.classical
@@ -93,6 +101,11 @@ def changing_hazard_ratios(results: Results) -> Iterator[Finding]:
             names=quote_all(terms),
             p=localised(p_value),
         )
+        if columns := [term for term in terms if term in results.table]:
+            message += " " + _(
+                "For a ratio in each period, add {term} to the formula of Cox.",
+                term=f"tt({quoted(columns[0])}, cuts={_halfway(sample)})",
+            )
         if factors := [t for t in terms if t in model.design_.schema.levels and t in results.table]:
             message += " " + _(
                 "To give each level a baseline hazard of its own, end the formula with {terms}",

@@ -78,10 +78,12 @@ class Batch:
             warnings.filterwarnings("ignore", category=MissingResultWarning)
             results = _results(self.model, rows, self.interval, self.level)
             if self.times is not None and isinstance(self.model, RiskScored):
-                survival = self.model.predict_survival(rows, self.times)
-                names = [f"survival_{time:.15g}" for time in self.times]
+                name, predict = "survival", self.model.predict_survival
+                if design.statuses and design.statuses.others:
+                    name, predict = "risk", self.model.predict_risk
+                names = [f"{name}_{time:.15g}" for time in self.times]
                 results = results.iloc[:, :-1].assign(
-                    **dict(zip(names, survival.to_numpy().T, strict=True)),
+                    **dict(zip(names, predict(rows, self.times).to_numpy().T, strict=True)),
                     outside_domain=results["outside_domain"],
                 )
             if design.schema.factors:
@@ -107,7 +109,7 @@ class Batch:
             yield (
                 _(
                     "Note: The prediction is the log of a relative hazard: higher is riskier."
-                    " --times gives probabilities of no event."
+                    " --times gives probabilities."
                 )
             )
         elif (

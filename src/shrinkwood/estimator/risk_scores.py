@@ -147,7 +147,7 @@ class RiskScored(Supervised):
         """
         values, sample = as_times(times), self.protocol.read_new(new)
         risks = self._by_time(self._risk_sample(sample, values, None), sample, values)
-        risks.attrs["event"] = self.design_.event_condition
+        risks.attrs["kind"] = "risk"
         return risks
 
     @available_if(_is_survival)

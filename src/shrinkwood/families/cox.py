@@ -35,9 +35,7 @@ def entry_of(sample: Sample) -> np.ndarray | None:
 
 
 def exits_of(sample: Sample) -> np.ndarray:
-    """Where an event of any cause ends the row."""
-    competing = competing_of(sample)
-    return events_of(sample) if competing is None else events_of(sample) | competing
+    return survival_of(sample).exits
 
 
 def risk_sets_of(sample: Sample) -> RiskSets:

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _, localised, number
-from shrinkwood.linear.cox.kaplan_meier import SurvivalCurves
+from shrinkwood.linear.cox.curves import SurvivalCurves
 from shrinkwood.plot.canvas import (
     literal,
     panel,
@@ -38,7 +38,8 @@ def _style(k: int) -> dict[str, Any]:
 
 
 def survival(curves: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
-    """The curves of `kaplan_meier` with the numbers at risk, or the rows of `predict_survival`.
+    """The curves of `kaplan_meier` with the numbers at risk, or the rows of `predict_survival`
+    or of `predict_risk`.
 
     Ticks mark censoring. Up to four curves come with their intervals, and up to twelve are drawn.
 
@@ -65,28 +66,37 @@ def survival(curves: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
         ax.legend(frameon=False, fontsize=9, ncols=1 + (total > 6))
     if total > _MOST_CURVES:
         say_first(figure, _MOST_CURVES, total)
-    ax.set(ylim=(0, 1.02), ylabel=_("Probability of no event so far"))
+    if "risk" in curves or curves.attrs.get("kind") == "risk":
+        ax.set(ylim=(0, min(1.02, 1.05 * ax.get_ylim()[1])), ylabel=_("Cumulative incidence"))
+    elif "n_competing" in curves:
+        ax.set(ylim=(0, 1.02), ylabel=_("Survival with competing events censored"))
+    else:
+        ax.set(ylim=(0, 1.02), ylabel=_("Probability of no event so far"))
     return figure
 
 
 def _draw_kaplan_meier(ax: Axes, curves: SurvivalCurves) -> None:
     drawn = dict([*curves.each_curve()][:_MOST_CURVES])
+    shown, first = ("risk", 0.0) if "risk" in curves else ("survival", 1.0)
     for k, (name, rows) in enumerate(drawn.items()):
-        times, values = np.r_[0.0, rows["time"]], np.r_[1.0, rows["survival"]]
+        times, values = np.r_[0.0, rows["time"]], np.r_[first, rows[shown]]
         ax.step(times, values, where="post", label=literal(name), **_style(k))
         if len(drawn) <= _MOST_BANDS:
-            low, high = (np.r_[1.0, rows[side].ffill()] for side in ("conf_low", "conf_high"))
+            low, high = (np.r_[first, rows[side].ffill()] for side in ("conf_low", "conf_high"))
             ax.fill_between(times, low, high, step="post", color=colour(k), alpha=0.15, lw=0)
         if len(marks := rows[rows["n_censored"] > 0]) <= _MOST_MARKS:
-            ax.plot(marks["time"], marks["survival"], "|", color=colour(k), markersize=6)
+            ax.plot(marks["time"], marks[shown], "|", color=colour(k), markersize=6)
     last = curves["time"].max() or 1.0
     ticks = np.asarray(MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(0, last))
     ticks = ticks[(ticks >= 0) & (ticks <= last)]
     ax.set(xticks=ticks, xlim=(0, 1.02 * last), xlabel=literal(curves.attrs["time"]))
-    _numbers_at_risk(ax, list(drawn), curves.survival_at(ticks)["n_at_risk"])
-    notes = [_("Event: {event}", event=literal(curves.attrs["event"]))]
-    if curves["group"].nunique() > 1:
-        notes.append(_("Log-rank test: {p}", p=_p_text(curves.log_rank()["p_value"])))
+    at_ticks = curves.risk_at(ticks) if "risk" in curves else curves.survival_at(ticks)
+    _numbers_at_risk(ax, list(drawn), at_ticks["n_at_risk"])
+    notes, event = [], curves.attrs["event"]
+    if "cause" not in curves or curves["cause"].nunique() == 1:
+        notes.append(_("Event: {event}", event=literal(event)))
+        if curves["group"].nunique() > 1 and shown == "survival":  # it compares hazards, not risks
+            notes.append(_("Log-rank test: {p}", p=_p_text(curves.log_rank()["p_value"])))
     say_shown(ax, "   ·   ".join(notes))
 
 

@@ -15,8 +15,8 @@ from shrinkwood.estimator.registry import model_label
 from shrinkwood.evaluation.compare.comparison import Comparison
 from shrinkwood.evaluation.compare.state import ComparisonState
 from shrinkwood.evaluation.metrics.censored import curves_by_risk, observed_risk
-from shrinkwood.families.cox import events_of
-from shrinkwood.language import _, localised, number, percent, quote
+from shrinkwood.families.cox import competing_of, events_of
+from shrinkwood.language import _, localised, number, percent, quote, quote_all
 from shrinkwood.reporting.analysis.examples import Example
 from shrinkwood.reporting.naming import as_typed, p_value, share, titled_column
 from shrinkwood.reporting.page import Block, Heading, pictured
@@ -50,17 +50,32 @@ def headline(result: Comparison) -> str:
 
 
 def about_events(state: ComparisonState) -> str:
-    sample = state.sample
+    sample, competing = state.sample, competing_of(state.sample)
     n_events = int(events_of(sample).sum())
+    values = {
+        "event": quote(sample.design.event_condition),
+        "count": number(n_events),
+        "rows": number(sample.n),
+        "share": share(observed_risk(sample, np.arange(sample.n)).value),
+        "horizon": horizon(state),
+    }
+    if competing is None or sample.design.statuses is None:
+        return _(
+            "The event is {event}: {count} of the {rows} rows have it, and the other {censored} are"
+            " censored. An estimated {share} have had it by {horizon} (Kaplan-Meier).",
+            censored=number(sample.n - n_events),
+            **values,
+        )
     return _(
-        "The event is {event}: {count} of the {rows} rows have it, and the other {censored} are"
-        " censored. An estimated {share} have had it by {horizon} (Kaplan-Meier).",
-        event=quote(sample.design.event_condition),
-        count=number(n_events),
-        rows=number(sample.n),
-        censored=number(sample.n - n_events),
-        share=share(observed_risk(sample, np.arange(sample.n)).value),
-        horizon=horizon(state),
+        "The event is {event}: {count} of the {rows} rows have it, {n_competing} have a competing"
+        " event ({causes}) that rules it out, and {censored} are censored ({marks}). An estimated"
+        " {share} have had it by {horizon} (Aalen-Johansen). Every risk on this page allows for the"
+        " competing events.",
+        n_competing=number(int(competing.sum())),
+        causes=quote_all(sample.design.statuses.competing),
+        censored=number(sample.n - n_events - int(competing.sum())),
+        marks=quote_all(sample.design.statuses.censored),
+        **values,
     )
 
 
@@ -70,7 +85,7 @@ def about_predictions(result: Comparison) -> Iterator[str]:
     yield _("Its concordance (Harrell's C) is {c}.", c=localised(f"{concordance:.3f}"))
     if not result.state.only_ranks:
         yield _(
-            "Its survival probabilities have {gain} less squared error than one curve for all"
+            "Its probabilities have {gain} less squared error than one curve for all"
             " (integrated Brier score {own}, against {baseline}).",
             gain=share(1 - scores[name] / scores["baseline"]),
             own=number(scores[name]),
@@ -89,12 +104,15 @@ def about_predictions(result: Comparison) -> Iterator[str]:
 
 
 def about_measures(state: ComparisonState) -> str:
-    return _(
-        "The integrated Brier score is the squared error of the survival probabilities, averaged up"
-        " to {horizon} and weighted for censoring. Concordance is the chance that, of two rows, the"
+    text = _(
+        "The integrated Brier score is the squared error of the predicted risks, averaged up to"
+        " {horizon} and weighted for censoring. Concordance is the chance that, of two rows, the"
         " one with the higher predicted risk has the event first.",
         horizon=horizon(state),
     )
+    if competing_of(state.sample) is not None:
+        text += " " + _("A row with a competing event counts as one that never has the event.")
+    return text
 
 
 def outcome(state: ComparisonState, example: Example) -> str:
@@ -103,6 +121,11 @@ def outcome(state: ComparisonState, example: Example) -> str:
         if example.had_event
         else _("Row {number}: a risk of {risk} by {horizon}; censored at {time}")
     )
+    competing = competing_of(state.sample)
+    if competing is not None and competing[state.sample.rows == example.row].any():
+        template = _(
+            "Row {number}: a risk of {risk} by {horizon}; a competing event came at {time}"
+        )
     return template.format(
         number=number(state.table.row_numbers(example.row)),
         risk=share(example.predicted),
@@ -114,12 +137,15 @@ def outcome(state: ComparisonState, example: Example) -> str:
 def held_out_blocks(result: Comparison) -> Iterator[Block]:
     state, model = result.state, quote(model_label(result.recommended))
     is_baseline = result.recommended == "baseline"
-    if is_baseline:
-        caption = _("The share of rows still without the event (Kaplan-Meier).")
-    else:
+    shown = _("The share of rows still without the event (Kaplan-Meier)")
+    if competing_of(state.sample) is not None:
+        shown = _("The share of rows that have had the event (Aalen-Johansen)")
+    caption = f"{shown}."
+    if not is_baseline:
         caption = _(
-            "The share of rows still without the event (Kaplan-Meier), by the risk that {model}"
-            " gave them without having seen them. The further apart the curves, the better.",
+            "{shown}, by the risk that {model} gave them without having seen them. The further"
+            " apart the curves, the better.",
+            shown=shown,
             model=model,
         )
     if state.sample.weights is not None:
@@ -146,7 +172,7 @@ def _curves(state: ComparisonState, names: list[str]) -> Figure:
 
 
 def about_fit(stats: pd.Series, sample: Sample) -> str:
-    return _(
+    text = _(
         "Events: {count}; ties are handled by Efron's rule. Concordance {concordance} on these"
         " rows; likelihood ratio {chi2} on {df} degrees of freedom. A hazard ratio above 1 means"
         " that {event} comes sooner.",
@@ -156,6 +182,12 @@ def about_fit(stats: pd.Series, sample: Sample) -> str:
         df=number(int(stats["df_model"])),
         event=quote(sample.design.event_condition),
     )
+    if "n_competing" in stats:
+        text += " " + _(
+            "The ratios are cause-specific: they hold among the rows that have had no event of any"
+            " kind. A term can also change the risk through the competing events."
+        )
+    return text
 
 
 def proportionality_blocks(state: ComparisonState, model: "Cox") -> Iterator[Block]:
@@ -171,7 +203,10 @@ def proportionality_blocks(state: ComparisonState, model: "Cox") -> Iterator[Blo
         map(p_value, tests["p_value"]),
     )
     headers = [_("Term"), "χ²", _("Degrees of freedom"), _("p-value")]
-    note = _("A small p-value says that the term's hazard ratio changes with time.")
+    note = _(
+        "A small p-value says that the term's hazard ratio changes with time. tt(x, cuts=) in the"
+        " place of x then gives a ratio for each period."
+    )
     yield Heading(_("Are the hazards proportional?"))
     yield ResultTable.from_rows(headers, zip(*columns, strict=True), notes=[note])
     caption = _(

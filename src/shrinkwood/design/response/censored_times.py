@@ -108,6 +108,11 @@ class Survival(Response):
         labels = self.statuses.competing if self.statuses else []
         return self._has_status(labels) if labels else None
 
+    @property
+    def exits(self) -> np.ndarray:
+        """Where an event of any cause ends the row."""
+        return self.event if (competing := self.competing) is None else self.event | competing
+
     def learned(self) -> dict[str, Any]:
         return {"event": self.event_label, "statuses": self.statuses}
 

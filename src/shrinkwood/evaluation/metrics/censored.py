@@ -129,4 +129,4 @@ def curves_by_risk(scorer: Scorer, forecast: np.ndarray, names: list[str]) -> pd
             np.take(names, equal_bins(predicted_risk(forecast[first]), len(names))), names[::-1]
         ),
     }
-    return kaplan_meier("Surv(time, event == 1) ~ group", pd.DataFrame(columns))
+    return kaplan_meier("Surv(time, event, censored=0) ~ group", pd.DataFrame(columns), cause=1)

@@ -13,7 +13,7 @@ from shrinkwood.evaluation.cross_validation.cv_results import CVResults
 from shrinkwood.evaluation.metrics.censored import as_event_probability, predicted_risk
 from shrinkwood.evaluation.metrics.rates import rows_of
 from shrinkwood.evaluation.metrics.scorer import Scorer
-from shrinkwood.families.cox import events_of
+from shrinkwood.families.cox import events_of, exits_of
 from shrinkwood.inference.wald import critical_value
 from shrinkwood.interpretation.partial_dependence import Dependence, coded_column, dependence
 from shrinkwood.reporting.analysis.error_quantiles import Units, quantiles
@@ -149,7 +149,9 @@ def _residuals(results: CVResults, name: str, level: str | None) -> np.ndarray:
     if sample.task == "survival":
         horizon, predicted = FollowUp.of(sample).horizon, predicted_risk(predicted)
         had_event = events_of(sample)[scorer.rows].astype(bool) & (scorer.y <= horizon)
-        observed = np.where(had_event | (scorer.y >= horizon), had_event, np.nan)
+        observed = np.where(
+            exits_of(sample)[scorer.rows] | (scorer.y >= horizon), had_event, np.nan
+        )
     elif sample.classes is not None:
         k = [*map(label, sample.classes)].index(str(level))
         observed, predicted = scorer.y == k, predicted[:, k]
