@@ -37,6 +37,11 @@ def mean(random):
     return _p_values("y ~ 1", _series(random), "Intercept", {}, {"time": "t"})
 
 
+def trend(random):
+    """A linear trend; 100 periods"""
+    return _p_values("y ~ t", _series(random), "t", {}, {"time": "t"})
+
+
 def joint(random):
     """Three slopes together; 100 periods"""
     return _p_values("y ~ x + z + v", _series(random), "x = z = v = 0", {}, {"time": "t"})
@@ -68,7 +73,7 @@ def wild(random):
     return [sw.OLS("y ~ x").fit(rows).test("x")["p_value"], bootstrap["p_value"]]
 
 
-DESIGNS = (slope, mean, joint, counts, panel, wild)
+DESIGNS = (slope, mean, trend, joint, counts, panel, wild)
 
 
 def main():

@@ -85,10 +85,11 @@ def report(
         _result("--costs", "FP,FN", "The costs of a false positive and of a false negative."),
     ] = None,
     se: Annotated[
-        str | None, _result("--se", "KIND", "Standard errors: classical, hc1 or hc3.")
+        str | None, _result("--se", "KIND", "Standard errors: classical, hc1, hc3 or hac.")
     ] = None,
     cluster: Annotated[
-        str | None, _result("--cluster", "COLUMN", "Cluster the standard errors.")
+        str | None,
+        _result("--cluster", "COLUMN", "Cluster the errors on a column, or on pairs: a:b."),
     ] = None,
     models: Annotated[
         list[str] | None,

@@ -63,7 +63,7 @@ class Schema:
         names = self.predictors()
         if self.lags and self.panel:
             names = [c for name in names for c in self.sources_of(name)]
-            names += [self.panel.unit, self.panel.time]
+            names += self.panel.columns()
         return list(dict.fromkeys([*names, *(c for a in self.absorbed for c in a.columns())]))
 
 

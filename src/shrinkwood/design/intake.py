@@ -96,7 +96,7 @@ def training_sample(
             raise NoRowsError(_("The table has no rows."))
         aside = [*roles.columns(table), *columns_set_aside(roles.survey, table.names)]
         terms = read_terms(formula, table, aside, task)
-        panel = Panel.of(roles.panel, terms.lags(), table)
+        panel = Panel.of(roles, terms.lags(), table)
         table = with_lags(on_local_clock(terms.nodes(), table), terms.lags(), panel)
         check_compared(terms.nodes(), table)
         terms = _with_cuts_frozen(terms, table)

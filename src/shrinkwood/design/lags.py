@@ -14,7 +14,7 @@ from shrinkwood.design.formula.terms import Formula
 from shrinkwood.design.formula.transforms import evaluate
 from shrinkwood.design.frames.table import Table, as_factor, as_numbers, label, recoded
 from shrinkwood.design.levels.absorbed import level_codes
-from shrinkwood.design.roles import columns_named
+from shrinkwood.design.roles import Roles, columns_named
 from shrinkwood.design.structure.calendars import (
     PER_YEAR,
     calendar_of,
@@ -43,30 +43,43 @@ class Panel:
     - A key of `PER_YEAR`: `step` of those periods, in codes such as 201912.
     - "date": about `step` days since the unit's previous row.
     - A week mask such as "1111100": a working day. `periods` then lists the holidays.
+
+    One series has no `unit`.
     """
 
-    unit: str
+    unit: str | None
     time: str
     step: float | None
     periods: list[str]
     calendar: str | None = None
 
     @classmethod
-    def of(cls, setting: Any, lags: list[Expression], table: Table) -> "Panel | None":
-        """What the setting `panel` means for this table, if the formula has `lags`."""
-        names = columns_named(setting)
-        if setting is not None and len(names) != 2:
+    def of(cls, roles: Roles, lags: list[Expression], table: Table) -> "Panel | None":
+        """What `panel`, or else `time`, means for this table, if the formula has `lags`."""
+        names = columns_named(roles.panel)
+        if roles.panel is not None and len(names) != 2:
             raise ShrinkwoodError('panel must name two columns, as in panel=("firm", "year").')
-        kinds = [table.kind(name) for name in names]
+        for name in names:
+            table.position(name)
         if not lags:
             return None
-        if not names:
+        if not (times := names[1:] or columns_named(roles.time)):
             raise ShrinkwoodError(
                 "{name} needs each row's unit and time. Give OLS or GLM the setting"
-                ' panel=("firm", "year"); for other models, make it a column first.',
+                ' panel=("firm", "year"), or time="year" for one series; for other models, make it'
+                " a column first.",
                 name=lags[0].name,
             )
-        return cls(names[0], names[1], None, [])._with_periods_of(table, kinds[1])
+        unit, time = names[0] if names else None, times[0]
+        return cls(unit, time, None, [])._with_periods_of(table, table.kind(time))
+
+    def columns(self) -> list[str]:
+        return [self.time] if self.unit is None else [self.unit, self.time]
+
+    def _units(self, table: Table) -> np.ndarray:
+        if self.unit is None:
+            return np.zeros(len(table.frame), np.intp)
+        return level_codes(table.series(self.unit))[0]
 
     def _with_periods_of(self, table: Table, kind: str) -> "Panel":
         series = table.series(self.time)
@@ -110,7 +123,7 @@ class Panel:
             return replace(self, step=step, calendar="date")
         # Uneven dates, as of elections, are periods if most units that span each one have it.
         distinct, rank, n_observed = np.unique(days[rows], return_inverse=True, return_counts=True)
-        spans = pd.Series(rank).groupby(level_codes(table.series(self.unit))[0][rows])
+        spans = pd.Series(rank).groupby(self._units(table)[rows])
         starts, stops = spans.min().to_numpy(), spans.max().to_numpy() + 1
         size = len(distinct) + 1
         spanning = np.cumsum(np.bincount(starts, None, size) - np.bincount(stops, None, size))
@@ -146,7 +159,7 @@ class Panel:
 
     def _gaps(self, table: Table, days: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The dated rows by unit and date, and the days since the row before; 0 for a new unit."""
-        units = level_codes(table.series(self.unit))[0]
+        units = self._units(table)
         rows = np.flatnonzero((units >= 0) & ~np.isnan(days))
         rows = rows[np.lexsort((days[rows], units[rows]))]
         is_same_unit = np.diff(units[rows], prepend=-1) == 0
@@ -201,25 +214,34 @@ class Panel:
             ticks[rows] += np.searchsorted(closed, dates)
         return ticks
 
+    def _repeated(self, table: Table, row: int) -> ShrinkwoodError:
+        when = label(table.series(self.time).iloc[row])
+        if self.unit is None:
+            return ShrinkwoodError(
+                "Several rows have {time} {when}, so a lag has no single value. If they are of"
+                " several units, give panel=(unit, time) in the place of time.",
+                time=self.time,
+                when=when,
+            )
+        return ShrinkwoodError(
+            "Several rows have {unit} {which} and {time} {when}, so a lag has no single"
+            " value. Keep one row for each unit and time.",
+            unit=self.unit,
+            which=label(table.series(self.unit).iloc[row]),
+            time=self.time,
+            when=when,
+        )
+
     def rows_before(self, table: Table, k: int) -> np.ndarray:
         """For each row, that of the same unit `k` periods earlier; -1 if there is none."""
-        units, ticks = level_codes(table.series(self.unit))[0], self._ticks(table)
+        units, ticks = self._units(table), self._ticks(table)
         rows = np.flatnonzero((units >= 0) & (ticks >= 0))
         # Ranks keep the keys small, however far apart the times are.
         ranks, distinct = pd.factorize(ticks[rows].astype(np.int64))
         starts = units[rows].astype(np.int64) * len(distinct)
         cells = pd.Index(starts + ranks)
         if not cells.is_unique:
-            row = rows[cells.duplicated().argmax()]
-            unit, time = (label(table.series(name).iloc[row]) for name in (self.unit, self.time))
-            raise ShrinkwoodError(
-                "Several rows have {unit} {which} and {time} {when}, so a lag has no single"
-                " value. Keep one row for each unit and time.",
-                unit=self.unit,
-                which=unit,
-                time=self.time,
-                when=time,
-            )
+            raise self._repeated(table, rows[cells.duplicated().argmax()])
         earlier = pd.Index(distinct).get_indexer(distinct - k)[ranks]
         lagged_rows = np.full(len(units), -1)
         lagged_rows[rows] = np.append(rows, -1)[
@@ -247,9 +269,8 @@ class Timeline(NamedTuple):
         codes, labels = level_codes(series)
         examples = np.empty(len(labels) + 1, np.intp)
         examples[codes] = np.arange(len(codes))
-        unit = f"{time}."  # any other name: the distinct times are read as one unit's
-        times = Table(pd.DataFrame({time: series.array.take(examples[:-1]), unit: 0}))
-        ticks = Panel(unit, time, None, [])._with_periods_of(times, kind)._ticks(times)
+        times = Table(pd.DataFrame({time: series.array.take(examples[:-1])}))
+        ticks = Panel(None, time, None, [])._with_periods_of(times, kind)._ticks(times)
         distinct, firsts, ranks = np.unique(ticks, return_index=True, return_inverse=True)
         return cls(np.append(ranks, -1)[codes], distinct, labels[firsts])
 

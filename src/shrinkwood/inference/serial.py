@@ -24,8 +24,11 @@ from shrinkwood.results.notes import Note
 from shrinkwood.runtime.records import saved
 
 _LAGS_PER_ROOT = 1.3  # Lazarus, Lewis, Stock and Watson (2018)
+# As in Müller (2014), tests are set for scores of some autocorrelation: here, that of a regressor
+# times an error which have 0.7 each.
+_PERSISTENCE = 0.5
 _FEWEST_PERIODS, _FEW_PERIODS = 3, 30
-_SPECTRUM_SIZE = 200  # beyond it, the spectrum depends only on the bandwidth's share of the periods
+_SPECTRUM_SIZE = 200  # longer series are taken at so many evenly spaced periods
 
 
 @saved("Serial")
@@ -137,21 +140,26 @@ def bartlett_meat(scores: np.ndarray, lags: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=256)
-def fixed_b(n_periods: int, lags: int, count: int) -> tuple[float, float]:
+def fixed_b(
+    n_periods: int, lags: int, count: int, persistence: float = _PERSISTENCE
+) -> tuple[float, float]:
     """(m, df) such that m times Wald's F for `count` restrictions is near F(`count`, df).
 
-    The meat over its true value is Σ λⱼ zⱼ zⱼ', for standard normal z and the eigenvalues λ of the
-    centred weights (Kiefer and Vogelsang 2005). What the other restrictions leave of one is matched
-    to a chi-squared on two moments. They shrink each λ by u = 1 / (1 + δλ), where
+    Take the scores for an autoregression of that `persistence`. The meat over its true value is
+    then Σ λⱼ zⱼ zⱼ', for standard normal z and the eigenvalues λ of the centred weights times the
+    scores' correlations (Kiefer and Vogelsang 2005). What the other restrictions leave of one is
+    matched to a chi-squared on two moments. They shrink each λ by u = 1 / (1 + δλ), where
     Σ (1 - u) = `count` - 1. With equal λ, that is Hotelling's T² exactly.
     """
     if count >= n_periods:
         return np.nan, np.nan
     size = min(n_periods, max(_SPECTRUM_SIZE, 2 * count))
-    weights = toeplitz(np.maximum(1 - np.arange(size) / size * n_periods / (lags + 1), 0))
-    weights -= weights.mean(axis=0)
-    weights -= weights.mean(axis=1, keepdims=True)
-    spectrum, delta = np.linalg.eigvalsh(weights / size)[1:], 0.0
+    distances = np.arange(size) * n_periods / size
+    weights = toeplitz(np.maximum(1 - distances / (lags + 1), 0))
+    correlations = toeplitz(persistence**distances)
+    root = np.linalg.cholesky(correlations / correlations.sum())
+    root -= root.mean(axis=0)
+    spectrum, delta = np.linalg.eigvalsh(sandwich(root.T, weights))[1:], 0.0
     shrinkage = np.ones(size - 1)
     while (gap := count - 1 - np.sum(1 - shrinkage)) > 1e-9:  # Newton's, on a concave function
         delta += gap / (spectrum @ shrinkage**2)
