@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from shrinkwood.audit.findings import findings_table
 from shrinkwood.audit.inputs import Analysis
@@ -26,6 +27,8 @@ from shrinkwood.design.groups import By, by_columns
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.structure.units import Unit, repeated_unit
 from shrinkwood.errors import ShrinkwoodError, check_choice
+from shrinkwood.imputation.plan import ImputationPlan, plan_for
+from shrinkwood.imputation.pooled import Pooled
 from shrinkwood.inference.estimates import Estimates
 from shrinkwood.linear.ols import OLS
 
@@ -48,6 +51,8 @@ class Study:
     """The headline is `dml`'s. `forest` is None if it refused these rows, for `forest_failure`.
 
     `unit` holds the repeated units that were found, and clustered on, without being asked for.
+    If many rows have gaps in the controls, the headline is `pooled` over the `imputation`'s tables,
+    and all else is still about the complete rows.
     """
 
     formula: str
@@ -61,6 +66,8 @@ class Study:
     cost: float
     goal: str | None
     unit: Unit | None
+    imputation: ImputationPlan | None
+    pooled: Pooled | None
 
     @cached_property
     def sample(self) -> Sample:
@@ -82,16 +89,32 @@ class Study:
 
     @cached_property
     def effect(self) -> pd.Series:
+        return (
+            self.pooled.average_effect(target=self.target) if self.pooled else self.complete_effect
+        )
+
+    @cached_property
+    def complete_effect(self) -> pd.Series:
         return self.dml.average_effect(target=self.target)
+
+    @property
+    def n_rows(self) -> int:
+        """Those of `effect`."""
+        return self.pooled.models[0].n_rows_ if self.pooled else self.sample.n
 
     @cached_property
     def estimates(self) -> pd.DataFrame:
-        """Rows "raw", "ols", "dml" and "causal-forest", less any that cannot be estimated."""
+        """Rows "raw", "ols", "dml" and "causal-forest", less any that cannot be estimated.
+
+        If "dml" is pooled, "dml-complete-rows" follows it.
+        """
         sample, rows = self.sample, {}
         rows["raw"] = self._slope(np.empty((sample.n, 0)))
         if _ROWS_PER_COEFFICIENT * len(sample.design.names) < sample.n:
             rows["ols"] = self._slope(sample.dense(), sample.absorbed)
-        rows["dml"] = [*self.effect[COLUMNS], sample.n]
+        rows["dml"] = [*self.effect[COLUMNS], self.n_rows]
+        if self.pooled:
+            rows["dml-complete-rows"] = [*self.complete_effect[COLUMNS], sample.n]
         if self.forest is not None:
             effect = self.forest.average_effect(target=self.target)
             rows["causal-forest"] = [*effect[COLUMNS], self.forest.n_rows_]
@@ -180,21 +203,22 @@ class Study:
         """Whether DML and the forest each lie outside the other's interval."""
         if self.forest is None:
             return False
-        return _are_apart(self.effect, self.estimates.loc["causal-forest"])
+        return _are_apart(self.complete_effect, self.estimates.loc["causal-forest"])
 
     @cached_property
     def effect_over_all_rows(self) -> pd.Series:
         """Of a dose, which only the forest averages so."""
-        return self.forest.average_effect() if self.forest else self.effect
+        return self.forest.average_effect() if self.forest else self.complete_effect
 
     @property
     def depends_on_weights(self) -> bool:
         """Whether a dose's plain average and DML's weighted one are clearly apart."""
-        return not self.labels and _are_apart(self.effect, self.effect_over_all_rows)
+        return not self.labels and _are_apart(self.complete_effect, self.effect_over_all_rows)
 
     def findings(self) -> pd.DataFrame:
         """Those on the data, which any analysis has."""
-        return findings_table(Analysis(self.table, self.as_read, self.set_aside, None))
+        findings = findings_table(Analysis(self.table, self.as_read, self.set_aside, None))
+        return findings[findings["kind"] != "dropped_rows"] if self.pooled else findings
 
 
 def _are_apart(first: pd.Series, second: pd.Series) -> bool:
@@ -260,8 +284,13 @@ def study_effect(
                 rows=dml.protocol.whose_effect(target),
             )
         target = target or "overlap"
-    target = chosen_target(dml, target)
-    dml.check_overlap(target)
+    imputation, pooled, fits = plan_for(dml, table, seed), None, [dml]
+    if imputation is not None:
+        pooled = imputation.fit(_for_each_table(dml), table, n_jobs)
+        fits += cast(list[DML], pooled.models)
+    target = max((chosen_target(fit, target) for fit in fits), key=TARGETS.index)
+    for fit in fits:
+        fit.check_overlap(target)
     complete = table.frame.iloc[dml.protocol.training_rows(table.frame).rows]
     n_trees = next(count for most, count in _TREES if dml.n_rows_ <= most)
     forest: CausalForest | None
@@ -270,7 +299,27 @@ def study_effect(
         forest.check_overlap(target)
     except ShrinkwoodError as error:
         forest, failure = None, str(error)
-    return Study(formula, table, set_aside, dml, forest, failure, target, by, cost, goal, unit)
+    return Study(
+        formula,
+        table,
+        set_aside,
+        dml,
+        forest,
+        failure,
+        target,
+        by,
+        cost,
+        goal,
+        unit,
+        imputation,
+        pooled,
+    )
+
+
+def _for_each_table(dml: DML) -> DML:
+    """One split for each filled table, unless it takes repeats to show unstable learners."""
+    is_enough = dml.repeats is None and "learner_bias_" not in vars(dml)
+    return cast(DML, clone(dml).set_params(repeats=1 if is_enough else dml.repeats))
 
 
 def _read_with_units(clustered: DML, table: Table) -> Sample:

@@ -62,6 +62,15 @@ def effect_report(
         f"print({call('model.balance', target=study.target)})",
         f"print({call('model.sensitivity', target=study.target if study.labels else None)})",
     ]
+    if study.imputation and study.pooled:
+        settings["repeats"] = study.pooled.models[0].get_params()["repeats"]
+        fit = call(
+            "sw.DML", repr(study.formula), treatment=treatment, **settings, random_state=seed
+        )
+        lines += [
+            f"pooled = {call('sw.impute', 'data', **study.imputation.settings)}.fit({fit})",
+            f"print({call('pooled.average_effect', target=study.target)})",
+        ]
     if study.policy is not None:
         lines.append(f"print({call('model.policy', 'data', cost=study.cost, goal=study.goal)})")
 
@@ -145,7 +154,19 @@ def _verdict(study: Study) -> list[str]:
         ),
     ]
     sentences += _on_units(study)
-    if is_clear(effect) and len(study.benchmarks):
+    if study.pooled:
+        complete = study.complete_effect
+        sentences.append(
+            _(
+                "The {count} complete rows alone give {estimate} (95% interval: {low} to {high})."
+                " The checks that follow, the groups and any rule are about those rows.",
+                count=number(study.sample.n),
+                estimate=amount(complete["estimate"]),
+                low=amount(complete["conf_low"]),
+                high=amount(complete["conf_high"]),
+            )
+        )
+    if is_clear(study.complete_effect) and len(study.benchmarks):
         strongest = study.benchmarks.iloc[0]
         sentences.append(
             _(
@@ -192,6 +213,19 @@ def _cautions(study: Study) -> list[tuple[str, str, list[str], str]]:
             option=shell_word(",".join(f"`{name}`" if "," in name else name for name in panel)),
         )
         cautions.append(("panel", _("This looks like a panel"), list(panel), message))
+    if plan := study.imputation:
+        message = _(
+            "Only {complete} rows are complete. The answer uses {count} of {total}, with the gaps"
+            " in {names} filled by {m} imputations. This assumes that values are missing at random:"
+            " whether one is missing may depend on the observed columns, but not on the value"
+            " itself.",
+            complete=number(study.sample.n),
+            count=number(study.n_rows),
+            total=number(study.sample.n_table),
+            names=quote_all(plan.columns),
+            m=plan.settings["m"],
+        )
+        cautions.append(("dropped_rows", _("Missing values"), plan.columns, message))
     if "all" not in study.dml.usable_targets():
         message = _(
             "Some rows have nobody in the other arm to be compared with, so the effect on all rows"
@@ -220,7 +254,7 @@ def _cautions(study: Study) -> list[tuple[str, str, list[str], str]]:
             gap=number(gaps.iloc[0], 2),
         )
         cautions.append(("imbalance", _("Some imbalance remains"), list(gaps.index), message))
-    if is_clear(study.effect) and len(study.benchmarks):
+    if is_clear(study.complete_effect) and len(study.benchmarks):
         strongest = study.benchmarks.iloc[0]
         if not is_clear(strongest):
             message = _(
@@ -248,6 +282,7 @@ def _result(study: Study) -> dict[str, Any]:
         "arms": study.dml.treatment_labels_,
         "cluster": study.dml.cluster,
         "target": study.target,
+        "imputations": study.pooled and len(study.pooled.models),
         "balance": records(study.balance, "predictor"),
         "sensitivity": records(study.sensitivity, "confounder"),
         "groups": {
@@ -261,8 +296,8 @@ def _result(study: Study) -> dict[str, Any]:
     }
     result = {
         "formula": study.formula,
-        "n": sample.n,
-        "n_dropped": sample.n_dropped,
+        "n": study.n_rows,
+        "n_dropped": sample.n_dropped + sample.n - study.n_rows,
         "task": "effect",
         "recommended": "dml",
         "models": records(study.estimates, "name"),

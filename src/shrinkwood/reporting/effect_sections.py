@@ -18,6 +18,7 @@ _METHODS = {
     "raw": deferred("Raw difference"),
     "ols": deferred("Least squares"),
     "dml": deferred("Double machine learning"),
+    "dml-complete-rows": deferred("The same, on complete rows"),
     "causal-forest": deferred("Causal forest"),
 }
 _MOST_PREDICTORS = 20
@@ -81,6 +82,8 @@ def estimates_section(study: Study) -> Section:
         ),
         effects_table(_("Method"), table, list(study.estimates.index).index("dml")),
     ]
+    if study.pooled:
+        blocks.append(_("The marked row is pooled over imputations. The others use complete rows."))
     if "ols" not in study.estimates.index:
         blocks.append(_("There are too many controls for least squares."))
     if study.forest is None:
@@ -141,7 +144,7 @@ def sensitivity_section(study: Study) -> Section:
         ]
         for name, row in zip(names, table.itertuples(), strict=True)
     ]
-    if not is_clear(study.effect):
+    if not is_clear(study.complete_effect):
         del rows[1]  # zero is in the interval already
     headers = [_("Omitted confounder"), _("Share of the outcome"), _("Share of the treatment")]
     headers += [_("Bounds on the effect"), _("95% interval")]
