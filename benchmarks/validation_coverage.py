@@ -1,6 +1,6 @@
 """How often the measures of `evaluate` lie within 1.96 standard errors of their truth.
 
-Run `python -m benchmarks.validation_coverage [DRAWS]`. The truth is the value on a very large table.
+Run `python -m benchmarks.validation_coverage [DRAWS]`. The truth is that of a very large table.
 """
 
 import sys

@@ -32,14 +32,21 @@ by_glm <- function(formula, family) {
   stored(formula, list(family = family), scores)
 }
 
-# Least squares through the complementary log-log link, with the jackknife's n / (n - 1).
+# Least squares through the complementary log-log link. The sandwich has a numerical Hessian, and
+# the jackknife's n / (n - 1).
 by_pseudo_values <- function(name, formula, rows) {
   fit <- NULL
   for (restart in 1:15) {
     start <- if (is.null(fit)) c(0, 1)[seq_len(ncol(model.matrix(formula, rows)))] else coef(fit)
     fit <- glm(formula, gaussian(make.link("cloglog")), rows, start = start, mustart = rep(0.5, nrow(rows)), epsilon = 1e-14)
   }
-  last_coefficient(name, fit, sandwich::sandwich(fit) * nrow(rows) / (nrow(rows) - 1))
+  x <- model.matrix(fit)
+  half_rss <- function(theta) {
+    sum((rows$pseudo - fit$family$linkinv(fit$linear.predictors + x %*% (theta - coef(fit))))^2) / 2
+  }
+  bread <- solve(optimHess(coef(fit), half_rss, control = list(ndeps = rep(5e-5, ncol(x)))))
+  scores <- x * residuals(fit, "response") * fit$family$mu.eta(fit$linear.predictors)
+  last_coefficient(name, fit, bread %*% crossprod(scores) %*% bread * nrow(rows) / (nrow(rows) - 1))
 }
 
 by_cox <- function(formula, time) {

@@ -144,26 +144,30 @@ def _cloglog_regression(
     """The last of the θ (p,) that minimise Σ w (y - μ)², where μ = 1 - exp(-exp(Xθ + offset)).
 
     X is `columns` (n, p). With J = ∂μ/∂θ, Gauss and Newton's update is θ ← θ + (J'WJ)⁻¹J'W(y - μ).
-    The standard error is the sandwich's, as pseudo-values need (Klein and Andersen 2005).
+    The standard error is the sandwich's, as pseudo-values need (Klein and Andersen 2005). Its bread
+    is the full Hessian, since the residuals of miscalibrated risks do not average out.
     """
     weights = scorer.weights / scorer.weights.sum()
 
-    def residuals_and_jacobian(theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def at(theta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The residuals, and the first and second derivatives of μ in its linear predictor."""
         hazard = np.exp(np.minimum(columns @ theta + offset, 50))
-        return y + np.expm1(-hazard), columns * (hazard * np.exp(-hazard))[:, None]
+        first = hazard * np.exp(-hazard)
+        return y + np.expm1(-hazard), first, first * (1 - hazard)
 
     def objective(theta: np.ndarray) -> tuple[float, Callable[[], tuple[np.ndarray, np.ndarray]]]:
-        residuals, jacobian = residuals_and_jacobian(theta)
+        residuals, first, _second = at(theta)
         return weights @ residuals**2, lambda: (
-            (weights * residuals) @ jacobian,
-            gram(jacobian, weights),
+            (weights * residuals * first) @ columns,
+            gram(columns, weights * first**2),
         )
 
     start = np.zeros(columns.shape[1])
     for last in islice(newton_iterates(objective, start, rounding=0.0), _MOST_STEPS):
         if np.abs(last.step).max() < 1e-9 and np.linalg.cond(last.information) < 1e12:
-            residuals, jacobian = residuals_and_jacobian(last.theta)
-            influence = residuals * (jacobian @ np.linalg.inv(last.information)[-1])
+            residuals, first, second = at(last.theta)
+            hessian = last.information - (columns.T * (weights * residuals * second)) @ columns
+            influence = residuals * first * (columns @ np.linalg.inv(hessian)[-1])
             return Estimate(float(last.theta[-1]), scorer.mean(influence).std_error)
     return _UNDEFINED
 
