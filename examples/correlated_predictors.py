@@ -32,3 +32,6 @@ for name, rows in {
     print(sw.evaluate(models, rows, level=0.95)[["mse", "coverage", "outside_domain"]].round(2))
 sw.plot.predicted_against_observed(models["x1 alone"], box).savefig("correlated_predictors.png")
 sw.plot.predicted_against_observed(models["all three"], box).savefig("correlated_full.png")
+
+print("What can be concluded? In each of these sets, at least one predictor matters:")
+print(sw.selection_tests("y ~ x1 + x2 + x3", tables[0]))

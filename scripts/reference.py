@@ -25,14 +25,15 @@ RESULTS = {
 }
 SECTIONS = {
     "Compare and report": "report Report compare Comparison evaluate split bias_variance",
-    "Regression": "OLS GLM anova regression_table bootstrap Bootstrap",
+    "Regression": "OLS GLM anova summary_table regression_table bootstrap Bootstrap",
     "Survival": "kaplan_meier SurvivalCurves Cox",
-    "Selection and shrinkage": "Lasso Ridge ElasticNet BestSubset stability GAM",
+    "Selection and shrinkage": "Lasso Ridge ElasticNet BestSubset stability selection_tests PCR"
+    " PLS GAM",
     "Trees and ensembles": "TreeRegressor TreeClassifier ForestRegressor ForestClassifier"
     " BoostingRegressor BoostingClassifier BoostingSurvival BaggingRegressor BaggingClassifier"
     " Ensemble",
     "Other learners": "KNNRegressor KNNClassifier PNN SVMRegressor SVMClassifier MLPRegressor"
-    " MLPClassifier LDA NaiveBayes",
+    " MLPClassifier LDA QDA NaiveBayes",
     "Explanations": "importance partial_dependence explain",
     "Treatment effects": "DML CausalForest Policy",
     "Components, clusters and text": "PCA KMeans Hierarchical Description TextFeatures",

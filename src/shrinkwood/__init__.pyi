@@ -21,13 +21,16 @@ from .interpretation.importance import importance as importance
 from .interpretation.partial_dependence import partial_dependence as partial_dependence
 from .interpretation.publishing.equation import equation as equation
 from .interpretation.publishing.points import points_table as points_table
+from .interpretation.selection_tests import selection_tests as selection_tests
 from .interpretation.stability import stability as stability
 from .learners.knn import KNNClassifier as KNNClassifier, KNNRegressor as KNNRegressor
 from .learners.lda import LDA as LDA
 from .learners.mlp import MLPClassifier as MLPClassifier, MLPRegressor as MLPRegressor
 from .learners.naive_bayes import NaiveBayes as NaiveBayes
 from .learners.pnn import PNN as PNN
+from .learners.qda import QDA as QDA
 from .learners.svm import SVMClassifier as SVMClassifier, SVMRegressor as SVMRegressor
+from .linear.components.estimators import PCR as PCR, PLS as PLS
 from .linear.cox.kaplan_meier import kaplan_meier as kaplan_meier
 from .linear.cox.model import Cox as Cox
 from .linear.glm import GLM as GLM

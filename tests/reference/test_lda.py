@@ -1,4 +1,4 @@
-"""`LDA` against MASS::lda."""
+"""`LDA` and `QDA` against MASS."""
 
 from sklearn.metrics import confusion_matrix
 
@@ -14,3 +14,15 @@ def test_posteriors_and_classes(case):
     agree(model.predict_proba(data.loc[case["rows"]]), case["probabilities"])
     observed = data[case["formula"].split()[0]]
     assert confusion_matrix(observed, model.predict(data)).tolist() == case["confusion"]
+
+
+@each_case("qda")
+def test_quadratic_posteriors(case):
+    model = fitted(sw.QDA, case, penalty=0)
+    agree(model.predict_proba(data_of(case).loc[case["rows"]]), case["probabilities"])
+
+
+@each_case("lda")
+def test_covariances_shrunk_in_full_are_the_pooled_one(case):
+    model = fitted(sw.QDA, case, penalty=1)
+    agree(model.predict_proba(data_of(case).loc[case["rows"]]), case["probabilities"])

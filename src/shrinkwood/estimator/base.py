@@ -145,7 +145,7 @@ class Model(Declared):
                     " Fit it on data.compute() or on a sample. OLS, GLM, BestSubset and PCA work"
                     " partition by partition. So do Ridge, Lasso and ElasticNet, but for several"
                     " classes, negbin, cox, scoring='auc' and, outside the gaussian family, a tuned"
-                    " relax=True.",
+                    " relax=True or grouped=True.",
                     model=self,
                 )
             )

@@ -126,9 +126,14 @@ register("elastic-net", deferred("Elastic net"), ".penalized.lasso:ElasticNet", 
          figures=_PATH, kernels="paths")
 register("ridge", deferred("Ridge"), ".penalized.ridge:Ridge", 5, _ANY_RESPONSE,
          figures=_PATH, is_default=True, leaves_one_out=True, cost=Cost(most_decomposed=600))
+register("pcr", deferred("Principal components regression"), ".linear.components.estimators:PCR",
+         5.1, NUMBERS)
+register("pls", deferred("Partial least squares"), ".linear.components.estimators:PLS",
+         5.2, NUMBERS)
 register("gam", deferred("Additive model"), ".additive.gam:GAM", 5.5, _ANY_FAMILY,
          figures=("shapes",), is_default=True)
 register("lda", deferred("Discriminant analysis"), ".learners.lda:LDA", 6, CLASSES)
+register("qda", deferred("Quadratic discriminant analysis"), ".learners.qda:QDA", 6.5, CLASSES)
 register("naive-bayes", deferred("Naive Bayes"), ".learners.naive_bayes:NaiveBayes", 7, CLASSES)
 register("tree", deferred("Pruned tree"), ".trees.tree:Tree{}", 8,
          figures=("tree", "pruning"), is_default=True, kernels="cart",

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.penalized.grouped.penalty import GroupPenalty
 
 if TYPE_CHECKING:
     from shrinkwood.penalized.base import Penalized
@@ -38,12 +39,13 @@ def constraint_of(model: "Penalized", data: Any, y: Any) -> Constraint:
     if (
         model.protocol.is_relaxed
         or model.protocol.is_adaptive
+        or isinstance(penalty, GroupPenalty)
         or len(penalty.free)
         or np.isinf(penalty.l1).any()
     ):
         raise ShrinkwoodError(
-            "plot.constraint needs a plain penalty on both columns. Leave out relax, adaptive, keep"
-            " and penalty_factor."
+            "plot.constraint needs a plain penalty on both columns. Leave out relax, adaptive,"
+            " grouped, keep and penalty_factor."
         )
     sample = model.protocol.read_scored(data, y)
     if model.protocol.matches_training_data(sample) is None:

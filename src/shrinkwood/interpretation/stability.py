@@ -114,14 +114,19 @@ def selection_table(
     return table.sort_values("frequency", ascending=False, kind="stable")
 
 
+def half_of(sample: Sample, seed: int, index: int) -> Sample:
+    """Half of the rows, or of the groups. Halves 2k and 2k + 1 are complementary."""
+    shuffle = int(child_seeds(seed, 1, index // 2)[0])
+    rank = stratified_permutation(sample.n, shuffle, sample.stratify_by, sample.groups)
+    return sample.take(np.flatnonzero(rank % 2 == index % 2))
+
+
 def _refit(
     model: "BestSubset | Penalized", sample: Sample, method: str, seed: int, index: int
 ) -> dict[str, float] | str:
     """The signs of the terms selected in one resample, or why it could not be fitted."""
     if method == "subsample":
-        shuffle = int(child_seeds(seed, 1, index // 2)[0])
-        rank = stratified_permutation(sample.n, shuffle, sample.stratify_by, sample.groups)
-        resample = sample.take(np.flatnonzero(rank % 2 == index % 2))
+        resample = half_of(sample, seed, index)
     else:
         counts = bootstrap_counts(stream(seed, index), sample.n, renumbered(sample.groups))
         resample = sample.repeated(counts)

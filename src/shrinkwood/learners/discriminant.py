@@ -1,18 +1,23 @@
 """Class scores that are linear or quadratic in the columns, and the class sums behind them."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
+from shrinkwood.errors import check_number
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Classifier
-from shrinkwood.learners.base import Learner
+from shrinkwood.language import _
+from shrinkwood.learners.base import Learner, OutputPath
 from shrinkwood.learners.outputs import linear_scores, softmax
 from shrinkwood.learners.scaled_rows import ScaledRows
 from shrinkwood.numerics.distances import group_sums
 from shrinkwood.runtime.records import saved
+
+_GRID = (1.0, 0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.001)
 
 
 @saved("Discriminant")
@@ -72,3 +77,38 @@ class ClassModel(Learner, Classifier):
 
     def _details(self) -> list[str | pd.DataFrame]:
         return [pd.concat([self.priors_.to_frame().T, self.means_.T.head(40)])]
+
+
+class ShrunkCovariances(ClassModel):
+    """Gaussian classes, whose covariances a `penalty` from 0 to 1 draws toward simpler ones."""
+
+    penalty: float | Sequence[float] | None = None
+
+    penalty_: float = fitted()
+
+    _setting = "penalty"
+
+    def _can_be_unpenalised(self, rows: ScaledRows) -> bool:
+        raise NotImplementedError
+
+    def _check_value(self, value: Any) -> None:
+        check_number("penalty", value, 0, 1)
+
+    def _grid(self, rows: ScaledRows) -> Iterable[float]:
+        return (*_GRID, 0.0) if self._can_be_unpenalised(rows) else _GRID
+
+    def _choose_penalty(self, rows: ScaledRows, candidates: list[float], path: OutputPath) -> None:
+        self.penalty_ = self._tuned(rows, candidates, path)
+        is_default = self.penalty is None and self.rule == "min"
+        if is_default and self.tuning_ is not None and candidates[-1] == 0:
+            mean, standard_error = self.tuning_.loc[self.penalty_]
+            if self.tuning_.loc[0.0, "cv_mean"] <= mean + standard_error:
+                self.penalty_ = 0.0
+
+    def _details(self) -> list[str | pd.DataFrame]:
+        if self.tuning_ is None or self.penalty_ > 0:
+            return super()._details()
+        return [
+            _("No penalty was better than 0 by more than its standard error."),
+            *super()._details(),
+        ]

@@ -1,23 +1,25 @@
 """Linear discriminant analysis, with a covariance that can be shrunk toward its diagonal."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
-from shrinkwood.errors import ShrinkwoodError, check_number
-from shrinkwood.estimator.declared import fitted
+from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.families.links import LOGIT
-from shrinkwood.language import _, deferred
-from shrinkwood.learners.discriminant import ClassModel, Discriminant, class_means, log_priors
+from shrinkwood.language import deferred
+from shrinkwood.learners.discriminant import (
+    Discriminant,
+    ShrunkCovariances,
+    class_means,
+    log_priors,
+)
 from shrinkwood.learners.scaled_rows import ScaledRows
 from shrinkwood.numerics.distances import as_dense, group_sums
 from shrinkwood.numerics.moments import cache_blocks, degrees_of_freedom
 from shrinkwood.numerics.products import gram
 
-_GRID = (1.0, 0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.001)
 # No variance within classes counts as less than this share of the column's total variance.
 _LEAST_VARIANCE = 1e-10
 _LARGEST_SIDE = 10_000
@@ -107,7 +109,7 @@ class PooledCovariance:
         return Discriminant(intercepts, np.ascontiguousarray(linear))
 
 
-class LDA(ClassModel):
+class LDA(ShrunkCovariances):
     """Gaussian classes that share one covariance, (1 - penalty) S + penalty diag(S).
 
     S is pooled over n - K and the priors are the class shares, so `penalty=0` is R's MASS::lda.
@@ -127,18 +129,10 @@ class LDA(ClassModel):
     array([[0.269, 0.731]])
     """
 
-    penalty: float | Sequence[float] | None = None
-
-    penalty_: float = fitted()
-
     _title = deferred("Linear discriminant analysis")
-    _setting = "penalty"
 
-    def _check_value(self, value: Any) -> None:
-        check_number("penalty", value, 0, 1)
-
-    def _grid(self, rows: ScaledRows) -> Iterable[float]:
-        return (*_GRID, 0.0) if _has_enough_rows(rows) else _GRID
+    def _can_be_unpenalised(self, rows: ScaledRows) -> bool:
+        return _has_enough_rows(rows)
 
     def _fit_predictor(self, rows: ScaledRows, candidates: list[float]) -> Discriminant:
         if candidates == [0] and not _has_enough_rows(rows):
@@ -150,22 +144,9 @@ class LDA(ClassModel):
                 p=rows.points.shape[1],
             )
         pooled = PooledCovariance(rows)
-        self.penalty_ = self._tuned(rows, candidates, _path)
-        is_default = self.penalty is None and self.rule == "min"
-        if is_default and self.tuning_ is not None and candidates[-1] == 0:
-            mean, standard_error = self.tuning_.loc[self.penalty_]
-            if self.tuning_.loc[0.0, "cv_mean"] <= mean + standard_error:
-                self.penalty_ = 0.0
+        self._choose_penalty(rows, candidates, _path)
         self.class_weights_, self.scaled_means_ = pooled.class_weights, pooled.means
         return pooled.discriminant(self.penalty_)
-
-    def _details(self) -> list[str | pd.DataFrame]:
-        if self.tuning_ is None or self.penalty_ > 0:
-            return super()._details()
-        return [
-            _("No penalty was better than 0 by more than its standard error."),
-            *super()._details(),
-        ]
 
     def _outputs(self, matrix: Any) -> np.ndarray:
         scaling, scores = self.scaling_, self.predictor_

@@ -181,6 +181,14 @@ def null_relations(qr: QRFactor, basis: Basis) -> np.ndarray:
     return relations
 
 
+def span_of(qr: QRFactor, basis: Basis, columns: np.ndarray) -> tuple[Basis, np.ndarray]:
+    """The basis of only some `columns` (a mask), and their orthonormal span within `basis`."""
+    smaller = solve(qr, bool(basis.kept[0]), columns).basis
+    coefficients, aliased = smaller.to_coefficients(), np.flatnonzero(~basis.kept[1:]) + 1
+    coefficients += null_relations(qr, basis) @ coefficients[aliased]
+    return smaller, np.linalg.qr(basis.from_coefficients(coefficients))[0]
+
+
 def aliased_sets(qr: QRFactor, basis: Basis) -> np.ndarray:
     """For each aliased column, a row that marks it and those of (1, X) that it is made of."""
     aliased = np.flatnonzero(~basis.kept[1:]) + 1

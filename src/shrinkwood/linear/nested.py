@@ -18,7 +18,7 @@ from shrinkwood.families.cox import outcomes_of
 from shrinkwood.inference.covariance import FILLED_GAPS
 from shrinkwood.inference.wald import Wald, joint_p_value
 from shrinkwood.language import _, deferred
-from shrinkwood.linear.basis import null_relations, solve
+from shrinkwood.linear.basis import span_of
 from shrinkwood.linear.cox.model import Cox
 from shrinkwood.linear.cox.solver import informative_weights, within_strata
 from shrinkwood.linear.fixed_effects.demeaning import Demeaner
@@ -161,15 +161,11 @@ def _type_two(model: Regression, submodels: Submodels) -> pd.DataFrame:
 
 def _step_maker(model: Regression, submodels: Submodels) -> Callable[[tuple[int, ...]], _Step]:
     """The function that fits only the terms at some positions."""
-    design, full_basis = model.design_, model.estimate_.basis
     qr = submodels.qr()
-    relations, aliased = null_relations(qr, full_basis), np.flatnonzero(~full_basis.kept[1:]) + 1
 
     def step_of(terms: tuple[int, ...]) -> _Step:
-        mask = np.isin(design.term_of, terms)
-        basis = solve(qr, bool(full_basis.kept[0]), mask).basis
-        columns = basis.to_coefficients()
-        span = np.linalg.qr(full_basis.from_coefficients(columns + relations @ columns[aliased]))[0]
+        mask = np.isin(model.design_.term_of, terms)
+        basis, span = span_of(qr, model.estimate_.basis, mask)
         return _Step("", submodels.deviance(mask, basis, span), span, _n_absorbed(model))
 
     return step_of

@@ -22,6 +22,7 @@ from shrinkwood.families.family import ByRow
 from shrinkwood.language import _, deferred
 from shrinkwood.numerics.products import weighted
 from shrinkwood.numerics.seeds import RandomState
+from shrinkwood.penalized.grouped.terms import by_term
 from shrinkwood.penalized.partitioned.partition_problem import (
     problem_of_partitions,
     suits_partitions,
@@ -83,12 +84,16 @@ class Penalized(PathResults):
 
     @property
     def _relax(self) -> bool:
-        """This and `adaptive` are settings only where the penalty has an L1 part."""
+        """This, `adaptive` and `grouped` are settings only where the penalty has an L1 part."""
         return vars(self).get("relax", False)
 
     @property
     def _adaptive(self) -> bool:
         return vars(self).get("adaptive", False)
+
+    @property
+    def _grouped(self) -> bool:
+        return vars(self).get("grouped", False)
 
     @property
     def _unused_settings(self) -> tuple[str, ...]:
@@ -147,6 +152,7 @@ class Penalized(PathResults):
         """AUC ranks all rows at once, and a refit for each penalty and fold is as many passes."""
         family = self._family_object
         is_costly = self._relax and self._is_tuned and not family.is_least_squares
+        is_costly |= self._grouped and not family.is_least_squares
         return suits_partitions(family) and self.scoring != "auc" and not is_costly
 
     def _fit_partitions(self, parts: Partitions) -> None:
@@ -182,7 +188,7 @@ class Penalized(PathResults):
         if self.ties != "efron" and not self._is_survival():
             raise ShrinkwoodError("ties applies only to family='cox'. Leave it out.")
         check_choice("scoring", self.scoring, ("deviance", "auc", "error"))
-        for name in ("standardize", "relax", "adaptive"):
+        for name in ("standardize", "relax", "adaptive", "grouped"):
             check_choice(name, getattr(self, name, False), (True, False, np.True_, np.False_))
         check_number("radius", self.radius, strict=True, optional=True)
         if not _can_score(type(family), self.scoring):
@@ -212,8 +218,15 @@ class Penalized(PathResults):
                 "An elastic net's radius bounds the penalty as lam_scale='mean' writes it. Leave"
                 " lam_scale out, or use lam."
             )
-        if (self._relax or self._adaptive) and self._l1_ratio == 0:
-            raise ShrinkwoodError("relax and adaptive refine an L1 penalty. Set l1_ratio above 0.")
+        if (self._relax or self._adaptive or self._grouped) and self._l1_ratio == 0:
+            raise ShrinkwoodError(
+                "relax, adaptive and grouped refine an L1 penalty. Set l1_ratio above 0."
+            )
+        if self._grouped and not self.standardize:
+            raise ShrinkwoodError(
+                "grouped=True penalises the standard deviation of each term's effect. Leave out"
+                " standardize=False."
+            )
 
     def _fitted_penalty(self) -> Penalty:
         """What `lam_` multiplies on the "mean" scale, before any adaptive weights."""
@@ -224,7 +237,8 @@ class Penalized(PathResults):
         barred = factors == np.inf
         factors[barred] = 0
         l1 = np.where(barred, np.inf, factors * self._mean_l1_ratio)
-        return Penalty(l1, factors * (1 - self._mean_l1_ratio), bool(self.standardize))
+        penalty = Penalty(l1, factors * (1 - self._mean_l1_ratio), bool(self.standardize))
+        return by_term(penalty, design) if self._grouped and len(l1) else penalty
 
     def _fit_problem(self, problem: CVProblem) -> Predictions | None:
         """Set the results, and return the chosen penalty's held-out predictions, if any."""
@@ -233,6 +247,7 @@ class Penalized(PathResults):
         scale = UserScale(self._lam_unit, given_lams(self.lam))
         check_squares(full.std, self.design_)
         null = self._unpenalised(full, penalty.free) if len(penalty.free) else None
+        penalty = problem.penalty = penalty.fitted_to(full)
         if self._adaptive:
             penalty = problem.penalty = adapted(full, penalty)
 

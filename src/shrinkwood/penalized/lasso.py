@@ -7,6 +7,7 @@ from shrinkwood.penalized.base import Penalized
 class _Selector(Penalized):
     relax: bool = False
     adaptive: bool = False
+    grouped: bool = False
 
 
 class Lasso(_Selector):
@@ -23,6 +24,8 @@ class Lasso(_Selector):
         radius: instead of `lam`, a bound on |b|₁.
         relax: refit the selected columns with no penalty.
         adaptive: divide each column's penalty by the size of a pilot ridge estimate.
+        grouped: each term, such as a factor or a spline, enters or leaves whole, and the choice of
+            a baseline changes no prediction.
         penalty_factor: a multiplier per column, or a dictionary by term or column name. It is
             used as given; 0 frees a column and infinity leaves it out.
         keep: terms or columns that are not penalised.

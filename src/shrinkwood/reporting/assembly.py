@@ -36,6 +36,7 @@ from shrinkwood.reporting.examples import examples_section
 from shrinkwood.reporting.models import coefficients_section, figures_section, recommended_section
 from shrinkwood.reporting.naming import records
 from shrinkwood.reporting.page import Page, Section
+from shrinkwood.reporting.selection import selection_section
 from shrinkwood.runtime.progress import progress
 from shrinkwood.tables.write.atomic import write_text
 
@@ -309,11 +310,13 @@ def _comparison_report(
         *classical_lines(state),
     ]
     summaries = leading_predictors(state, result.recommended)
+    is_unstable = (findings["kind"] == "unstable_selection").any()
 
     def sections() -> list[Section]:
         return [
             decisions.decision_section(result, *deciding),
             recommended_section(result, summaries),
+            *([selection_section(state)] if is_unstable else []),
             examples_section(result),
             scores.comparison_section(result),
             scores.held_out_section(result, by),

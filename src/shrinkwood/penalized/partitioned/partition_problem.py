@@ -22,10 +22,10 @@ from shrinkwood.numerics.newton import flat_directions, orthonormaliser
 from shrinkwood.penalized.partitioned.partition_loss import Coding, PartitionLoss
 from shrinkwood.penalized.partitioned.partition_newton import PartitionNewton, PathPoint
 from shrinkwood.penalized.problems.cv_problem import CVFold, CVProblem, problem_of_moments
+from shrinkwood.penalized.problems.gram_problem import GramProblem
 from shrinkwood.penalized.problems.held_out import HeldOutMoments
 from shrinkwood.penalized.solvers.arrays import FitArrays
 from shrinkwood.penalized.solvers.columns import ScaledColumns
-from shrinkwood.penalized.solvers.gaussian import GramProblem
 from shrinkwood.penalized.solvers.newton import ALONG_PATH, EXACT
 from shrinkwood.penalized.solvers.path import Path, Penalty
 from shrinkwood.penalized.solvers.spectrum import MOST_DECOMPOSED
@@ -248,8 +248,8 @@ class PartitionedSet(GramProblem):
         basis, least = orthonormaliser(gram), 1e-9 * self.curvature * self.moments.weight
         return bool(flat_directions(basis.T @ hessian @ basis, least).size)
 
-    def abs_gradient_at(self, solution: Path) -> np.ndarray:
-        return np.abs(self._derivatives(solution)[0][1:]) * self.scale.unit
+    def gradient_at(self, solution: Path) -> np.ndarray:
+        return self._derivatives(solution)[0][None, 1:] * self.scale.unit
 
 
 def _solve(

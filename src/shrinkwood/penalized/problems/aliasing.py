@@ -20,7 +20,7 @@ def first_copies(training: TrainingSet, penalty: Penalty) -> tuple[np.ndarray, n
     """For each column, the first that is the same once standardised and as much penalised, and
     the sign between the two. Most columns are their own first copy."""
     first, sign = np.arange(len(training.std)), np.ones(len(training.std))
-    if penalty.l2.any():
+    if not penalty.is_lasso:
         return first, sign
     l1 = penalty.weights(training.std, unit_of(training.std))[0]
     columns = np.flatnonzero((l1 > 0) & (l1 < np.inf))
@@ -54,7 +54,7 @@ def without_copies(training: TrainingSet, path: Path, first: np.ndarray, sign: n
 
 def without_aliased_remainders(training: TrainingSet, penalty: Penalty, fit: Path) -> Path:
     """One solution, less the tiny slopes of columns that the others in use add up to."""
-    if penalty.l2.any() or not 1 < len(fit.columns) <= _MOST_COMPARED:
+    if not penalty.is_lasso or not 1 < len(fit.columns) <= _MOST_COMPARED:
         return fit
     std = training.std[fit.columns]
     slopes = fit.slopes[0] * std
@@ -79,7 +79,7 @@ def sparsest_across_classes(path: Path, penalty: Penalty) -> Path:
     """With an even number of classes, a column's slopes can all shift between the middle two at
     no cost. They shift to the nearer, which becomes 0."""
     half, is_odd = divmod(path.slopes.shape[1], 2)
-    if is_odd or penalty.l2.any():
+    if is_odd or not penalty.is_lasso:
         return path
     ordered = np.sort(path.slopes, axis=1)
     low, high = ordered[:, half - 1], ordered[:, half]

@@ -13,12 +13,12 @@ from shrinkwood.estimator.conformal import MOST_ERRORS
 from shrinkwood.estimator.conformal_mixin import NUMBER_TASKS
 from shrinkwood.families import Family
 from shrinkwood.numerics.moments import Moments, complements, merged
+from shrinkwood.penalized.problems.gram_problem import GramProblem
 from shrinkwood.penalized.problems.held_out import HeldOutMoments, HeldOutRows
 from shrinkwood.penalized.problems.interface import TrainingSet, ValidationSet
 from shrinkwood.penalized.problems.row_problem import RowProblem
 from shrinkwood.penalized.solvers.arrays import FitArrays
 from shrinkwood.penalized.solvers.choice import Shape, SolverKind, choose_solver
-from shrinkwood.penalized.solvers.gaussian import GramProblem
 from shrinkwood.penalized.solvers.path import Path, Penalty
 from shrinkwood.penalized.solvers.spectrum import OverRows, Spectrum
 from shrinkwood.resampling.folds import Fold, as_partition

@@ -51,8 +51,8 @@ class TrainingSet(Protocol):
     def spectrum(self, penalty: Penalty) -> Spectrum | None:
         """The decomposition behind a ridge `penalty`, unless it is too large."""
 
-    def abs_gradient_at(self, solution: Path) -> np.ndarray:
-        """The size of the loss's gradient in each original coefficient."""
+    def gradient_at(self, solution: Path) -> np.ndarray:
+        """The loss's gradient in the original coefficients: predictors × columns."""
 
 
 class ValidationSet(Protocol):

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +10,8 @@ from scipy import sparse
 from shrinkwood.families import Family
 from shrinkwood.families.cox import ProportionalHazards, sets_of
 from shrinkwood.numerics.newton import flat_directions, orthonormaliser
+from shrinkwood.penalized.grouped.newton import GroupedNewton, screened_group_path
+from shrinkwood.penalized.grouped.penalty import Blocks, GroupPenalty
 from shrinkwood.penalized.solvers.arrays import FitArrays
 from shrinkwood.penalized.solvers.choice import Shape, SolverKind, choose_solver
 from shrinkwood.penalized.solvers.columns import ScaledColumns, sparse_if_mostly_zeros, standardise
@@ -17,7 +19,7 @@ from shrinkwood.penalized.solvers.descent import has_few_products, sparse_produc
 from shrinkwood.penalized.solvers.loss import Loss, weighted_gram
 from shrinkwood.penalized.solvers.newton import ALONG_PATH, EXACT, Newton, pinned
 from shrinkwood.penalized.solvers.partial_likelihood import PartialLoss
-from shrinkwood.penalized.solvers.path import Path, Penalty, probes
+from shrinkwood.penalized.solvers.path import Path, Penalty, probes, unit_of
 from shrinkwood.penalized.solvers.screening import (
     MOST_FACTORED,
     PathSolver,
@@ -152,7 +154,8 @@ class RowProblem:
     def gram(self, columns: np.ndarray) -> np.ndarray:
         means = self._scaled_means[columns]
         products = weighted_gram(self.loss.values[1 + columns], self.loss.weights[0])
-        return products - np.outer(means, means)
+        stretch = (self.columns.unit / unit_of(self.std))[columns]  # a fold has the table's units
+        return (products - np.outer(means, means)) * stretch * stretch[:, None]
 
     def signatures(self) -> np.ndarray:
         directions = probes(self.loss.y.shape[1])
@@ -196,6 +199,11 @@ class RowProblem:
         coef = self._null if start is None else self.columns.from_path(start)[-1]
         return l1, l2, coef
 
+    def blocks(self, penalty: GroupPenalty) -> Blocks:
+        """Those of `penalty`, for coefficients as the solvers keep them."""
+        scaled = penalty.blocks.on_scaled(self.columns.unit)
+        return scaled.behind_ones(self._scaled_means, self._fits_intercept)
+
     def solve(
         self, penalty: Penalty, lams: np.ndarray, start: Path | None, *, exact: bool = False
     ) -> Path:
@@ -206,6 +214,10 @@ class RowProblem:
             return spectrum.path(lams)
         if solver is SolverKind.ROTATED:
             return self._solve_rotated(penalty, lams, start, exact)
+        if isinstance(penalty, GroupPenalty):
+            problem = self.columns, self.loss, self.blocks(penalty), lams
+            coef = self.layout(penalty, start)[2]
+            return screened_group_path(*problem, coef, EXACT if exact else ALONG_PATH)
         if exact and start is None:
             start = self.solve(penalty, lams[:1], None)
             if not len(start):
@@ -324,11 +336,11 @@ class RowProblem:
         hessian = loss.hessian(self.columns.from_path(fit)[0][:, places], 0)
         return bool(flat_directions(basis.T @ hessian @ basis, 1e-9 * self.curvature).size)
 
-    def abs_gradient_at(self, solution: Path) -> np.ndarray:
+    def gradient_at(self, solution: Path) -> np.ndarray:
         used = self.loss.take(np.append(0, 1 + solution.columns))
         coef = self.columns.from_path(solution)[-1][:, np.append(0, 1 + solution.columns)]
         gradient = used.derivatives(used.predictor(coef))[0] @ self.loss.values.T
-        return np.abs(gradient[:, 1:]).max(axis=0) * self.columns.unit
+        return gradient[:, 1:] * self.columns.unit
 
 
 def _lacks_a_class(family: Family, y: np.ndarray, weights: np.ndarray) -> bool:
@@ -345,7 +357,7 @@ def solve_folds(
     is_newton = full.solver(penalties[0]) is SolverKind.NEWTON
     if is_newton and hessian_cells <= max(full.columns.values.size, 4e6):
         return _newton_in_lockstep(fits, penalties, lams, starts, exact=False)
-    if not is_newton:
+    if not (is_newton or isinstance(penalties[0], GroupPenalty)):
         full.columns.single_precision, full.products  # noqa: B018  (made before the threads want them)
         if full.most_in_lockstep >= 4 and not penalties[0].is_ridge:
             path_solvers = [
@@ -373,6 +385,9 @@ def _newton_in_lockstep(
     exact: bool,
 ) -> list[Path]:
     full = fits[0]
+    blocks = [
+        f.blocks(p) for f, p in zip(fits, penalties, strict=True) if isinstance(p, GroupPenalty)
+    ]
     layouts = [pinned(*layout) for layout in map(RowProblem.layout, fits, penalties, starts)]
     l1, l2, start = (np.reshape(part, (len(fits), -1)) for part in zip(*layouts, strict=True))
     held_out = [fit.held_out for fit in fits[1:] if fit.held_out is not None]
@@ -381,7 +396,8 @@ def _newton_in_lockstep(
 
     def follow(fit_ids: np.ndarray) -> np.ndarray:
         tolerance = EXACT if exact else ALONG_PATH
-        newton = Newton(
+        kind = partial(GroupedNewton, [blocks[i] for i in fit_ids]) if blocks else Newton
+        newton = kind(
             loss, l1[fit_ids], l2[fit_ids], start[fit_ids], tolerance, held_out or None, fit_ids
         )
         return newton.follow(lams)

@@ -68,6 +68,7 @@ def choose_solver(
     |          |                  | 1.5 n penalised columns     | components (`row_problem`)       |
     | SCREENED | Any              | Otherwise                   | Strong rules (`screening`)       |
 
+    A penalty on groups makes the same choice, and takes its methods from the package `grouped`.
     `n_grams` is the number of Gram matrices that the caller would keep in place of the rows, or 0
     if it holds the rows already. A penalty `is_lopsided` if a few columns barely feel it. The
     working sets of a screened path change size along it, and so each is given its method there.

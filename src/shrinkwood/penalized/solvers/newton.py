@@ -137,6 +137,10 @@ class Newton:
             minimise(fits, np.array([lam]), self.least_gradient, unused, *model, *self.factors)
         )
 
+    def _factor(self, fit: int, lam: float) -> None:
+        """Prepare `_minimise` for a new Hessian."""
+        self.factors.renew(fit, self.hessian[fit], self.coef[fit], lam * self.l2[fit])
+
     def _bfgs_update(self, fits: np.ndarray, secants: np.ndarray) -> None:
         """Correct each Hessian by its last step and the gradient's change along it (BFGS)."""
         for fit, (step, change) in zip(fits, secants, strict=True):
@@ -157,7 +161,7 @@ class Newton:
         def renew(fit: int) -> None:
             if not together:
                 self.hessian[fit] = self.loss.hessian(self.anchor[fit], self.fit_ids[fit])
-            self.factors.renew(fit, self.hessian[fit], self.coef[fit], lam * self.l2[fit])
+            self._factor(fit, lam)
 
         if self.coef.shape[1] > 100:
             thread_map(renew, fits, n_jobs=self.loss.n_jobs)

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 
 from shrinkwood.runtime.records import saved
+
+if TYPE_CHECKING:
+    from shrinkwood.penalized.problems.interface import TrainingSet
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,32 @@ class Penalty:
     @cached_property
     def is_ridge(self) -> bool:
         return bool(self.l2.any()) and not self.l1[self.l1 < np.inf].any()
+
+    @cached_property
+    def is_lasso(self) -> bool:
+        """Whether it is a sum of absolute values alone, under which solutions may be many."""
+        return not self.l2.any()
+
+    def fitted_to(self, training: "TrainingSet") -> "Penalty":
+        """With what it must learn from the rows that it serves, beyond their `std`."""
+        return self
+
+    def n_shrunk(self, std: np.ndarray) -> int:
+        """The dimensions that it shrinks."""
+        return int(np.count_nonzero(std[(self.l1 > 0) & (self.l1 < np.inf)]))
+
+    def refit(self, training: "TrainingSet", columns: np.ndarray, start: "Path") -> "Path":
+        """The fit on `columns` once it is lifted."""
+        return training.refit(columns, start)
+
+    def effects(self, path: "Path", std: np.ndarray) -> np.ndarray:
+        """For each column, the size of what its L1 weight multiplies in the first solution."""
+        return np.linalg.norm(path.on(np.arange(len(std)))[0] * self.scale(std), axis=0)
+
+    def entry_lams(self, gradient: np.ndarray, std: np.ndarray) -> np.ndarray:
+        """The lam below which each column leaves zero, where the loss has this `gradient`."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.abs(gradient).max(axis=0) / (self.l1 * self.scale(std))
 
     def size(self, path: "Path", std: np.ndarray) -> np.ndarray:
         """What `radius` bounds, for each solution: the penalty, or for ridge the Euclidean norm."""

@@ -116,7 +116,7 @@ def screened_path_solver(
     )
     size = float(np.abs(gradient[l1 < np.inf]).max(initial=0.0))
     start_lam = float((np.abs(gradient) * inverse_l1).max())
-    steps, asked = _fill_gaps(start_lam, lams)
+    steps, asked = fill_gaps(start_lam, lams)
     # Gradients shrink in proportion to the penalty, until round-off takes over.
     scales = size * np.clip(steps / max(start_lam or steps[0], 1e-300), 1e-5, 1) + 1e-14
 
@@ -136,7 +136,7 @@ def screened_path_solver(
         in_working_set = always | forced | in_use
         kkt_ratio = _strong_rule(gradient_history, batch[-1]) * inverse_l1 * ~in_working_set
         in_working_set[
-            _largest_violators(kkt_ratio, margin * batch[-1], int(np.count_nonzero(in_working_set)))
+            largest_violators(kkt_ratio, margin * batch[-1], int(np.count_nonzero(in_working_set)))
         ] = True
         left_out = columns.cells_of(~in_working_set)
         is_small = columns.is_sparse and accuracy > EXACT and left_out * len(l1) < _FEW_CELLS
@@ -159,7 +159,7 @@ def screened_path_solver(
             if is_violated.any():
                 margin -= _WIDENING
                 forced[
-                    close[_largest_violators(kkt_ratios.max(axis=0), _KKT_MARGIN, len(places))]
+                    close[largest_violators(kkt_ratios.max(axis=0), _KKT_MARGIN, len(places))]
                 ] = True
             if n_valid:
                 gradient_history = [
@@ -175,7 +175,7 @@ def screened_path_solver(
     return Path.join(pieces)
 
 
-def _fill_gaps(reached: float, lams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def fill_gaps(reached: float, lams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`lams` with wide gaps filled, as warm starts need, and a mask of the ones asked for."""
     steps, asked = [], []
     current = reached
@@ -200,7 +200,7 @@ def _strong_rule(gradient_history: list[tuple[float, np.ndarray]], lam: float) -
     return np.maximum(np.abs(extrapolated), np.abs(newer) * (lam / newer_lam)).max(axis=0)
 
 
-def _largest_violators(kkt_ratio: np.ndarray, threshold: float, chosen: int) -> np.ndarray:
+def largest_violators(kkt_ratio: np.ndarray, threshold: float, chosen: int) -> np.ndarray:
     """New columns above `threshold`, but not so many that the `chosen` more than triple."""
     above, most = np.flatnonzero(kkt_ratio > threshold), 100 + 2 * chosen
     return above if len(above) <= most else above[np.argsort(-kkt_ratio[above])[:most]]

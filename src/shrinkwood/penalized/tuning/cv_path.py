@@ -71,15 +71,15 @@ def adapted(training: TrainingSet, penalty: Penalty) -> Penalty:
     The pilot is a ridge fit whose penalty fades as 1/n, so it is consistent, and exists for any p.
     """
     shrunk = (penalty.l1 > 0) & (penalty.l1 < np.inf)
-    ridge = Penalty(np.where(shrunk, 0.0, penalty.l1), 1.0 * shrunk)
-    lam = training.curvature * np.count_nonzero(training.std[shrunk]) / training.n
+    l1 = np.where(shrunk, 0.0, penalty.l1)
+    ridge = replace(penalty, l1=l1, l2=1.0 * shrunk, standardize=True).fitted_to(training)
+    lam = training.curvature * penalty.n_shrunk(training.std) / training.n
     pilot = training.solve(ridge, np.array([lam]), None, exact=True)
     if not len(pilot):
         raise ShrinkwoodError("The pilot fit of adaptive=True did not converge. Leave it out.")
-    slopes = pilot.on(np.arange(len(shrunk)))[0] * penalty.scale(training.std)
     with np.errstate(divide="ignore"):
-        weights = 1 / np.linalg.norm(slopes, axis=0)
-    return replace(penalty, l1=penalty.l1 * np.where(shrunk, weights, 1.0))
+        weights = 1 / penalty.effects(pilot, training.std)
+    return replace(penalty, l1=penalty.l1 * np.where(shrunk, weights, 1.0)).fitted_to(training)
 
 
 def relaxed(training: TrainingSet, penalty: Penalty, path: Path) -> Path:
@@ -89,7 +89,7 @@ def relaxed(training: TrainingSet, penalty: Penalty, path: Path) -> Path:
         solution = path[i : i + 1]
         previous, columns = columns, np.union1d(solution.columns, penalty.free)
         same = previous is not None and np.array_equal(previous, columns)
-        pieces.append(pieces[-1] if same else training.refit(columns, solution))
+        pieces.append(pieces[-1] if same else penalty.refit(training, columns, solution))
         if not len(pieces[-1]):
             break
     return Path.join(pieces)
@@ -99,7 +99,7 @@ class CrossValidation:
     """Gives the `CVPath` of some penalties. Lower ones than the last resume from its solutions."""
 
     def __init__(self, problem: CVProblem, adaptive: bool, relax: bool) -> None:
-        """The problem's own penalty is already adapted; those of its folds are not."""
+        """The problem's own penalty is already fitted and adapted; those of its folds are not."""
         self.problem, self.adaptive, self.relax = problem, adaptive, relax
         self.reached, self.last = 0.0, cast(Path | None, None)
         self.results: list[_FoldResult] = []
@@ -110,7 +110,8 @@ class CrossValidation:
         def setting(fold: int, split: CVFold) -> tuple[Penalty, Path | None]:
             if self.results:
                 return self.results[fold].penalty, self.results[fold].last if resumes else None
-            return adapted(split.training, split.penalty) if self.adaptive else split.penalty, None
+            penalty = split.penalty.fitted_to(split.training)
+            return adapted(split.training, penalty) if self.adaptive else penalty, None
 
         def score(split: CVFold, penalty: Penalty, path: Path) -> _FoldResult:
             # A fold that can refit nothing is still scored at the strongest penalty.

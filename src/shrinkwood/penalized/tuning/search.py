@@ -33,7 +33,7 @@ def automatic_grid(training: TrainingSet, penalty: Penalty, null: Path) -> np.nd
         lowest = curvature.min() * (1e-2 if is_wide else 1e-4)
         return np.geomspace(_RIDGE_HEADROOM * curvature.max(), lowest, GRID_SIZE)
     shrunk = usable & (penalty.l1 > 0)
-    entry_lams = training.abs_gradient_at(null)[shrunk] / (penalty.l1[shrunk] * scale[shrunk])
+    entry_lams = penalty.entry_lams(training.gradient_at(null), std)[shrunk]
     if not (largest := entry_lams.max(initial=0.0)):  # the penalty changes nothing
         return np.ones(1)
     # Unscaled, one column in large units would fill the grid before any other could enter.

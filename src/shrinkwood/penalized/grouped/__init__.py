@@ -1,0 +1,1 @@
+"""The group lasso (Yuan and Lin 2006), under which a term enters or leaves whole."""

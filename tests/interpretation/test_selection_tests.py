@@ -1,0 +1,72 @@
+"""Tests after selection: few false findings, and sets where twins cannot be told apart."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import shrinkwood as sw
+
+
+def twins(seed, correlation, n=100, p=120):
+    """Blocks of three columns; the first of the first two blocks matter."""
+    rng = np.random.default_rng(seed)
+    shared = rng.normal(size=(n, p // 3)).repeat(3, axis=1)
+    X = np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * rng.normal(size=(n, p))
+    return pd.DataFrame(X).add_prefix("x").assign(y=X[:, 0] - X[:, 3] + rng.normal(size=n))
+
+
+def is_false(found):
+    return any(not {"x0", "x3"} & set(terms) for terms in found["terms"])
+
+
+@pytest.mark.parametrize("correlation", [0.5, 0.9, 0.99])
+def test_false_findings_are_rare_and_true_ones_common(correlation):
+    found = [sw.selection_tests("y ~ .", twins(s, correlation), n_splits=10) for s in range(20)]
+    assert sum(map(is_false, found)) <= 1
+    assert sum(len(table) == 2 for table in found) >= 16
+
+
+def test_near_twins_are_reported_as_a_set():
+    found = sw.selection_tests("y ~ .", twins(0, 0.999), n_splits=10)
+    assert all(len(terms) > 1 for terms in found["terms"])
+    assert len(found) == 2
+    assert not is_false(found)
+
+
+def test_an_exact_copy_is_never_told_from_its_original():
+    data = twins(1, 0.0, p=12)
+    found = sw.selection_tests("y ~ .", data.assign(copy=data.x0), n_splits=10)
+    assert sorted(found["terms"]) == [["x0", "copy"], ["x3"]]
+
+
+def test_two_classes_and_a_factor():
+    data = twins(2, 0.3, n=500, p=12)
+    data = data.assign(y=data.y > 0, x0=pd.qcut(data.x0, 4, labels=list("abcd")).astype(str))
+    assert sorted(sw.selection_tests("y ~ .", data, n_splits=10)["terms"]) == [["x0"], ["x3"]]
+
+
+def test_repeated_rows_give_no_false_evidence_once_grouped():
+    def n_found(seed, **options):
+        people = twins(seed, 0.0, n=40, p=9)
+        people["y"] = np.random.default_rng(seed + 99).normal(size=40)
+        data = people.loc[people.index.repeat(10)].reset_index(names="person")
+        return len(sw.selection_tests("y ~ . - person", data, n_splits=10, **options))
+
+    assert sum(n_found(seed, groups="person") for seed in range(8)) == 0
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [("C(gleason) ~ age + lcp", "numbers or of two classes"), ("lpsa ~ age - 1", "nor - 1")],
+)
+def test_refusals(formula, message):
+    with pytest.raises(sw.ShrinkwoodError, match=message):
+        sw.selection_tests(formula, sw.datasets.load("prostate"))
+
+
+def test_the_report_says_what_holds_when_selection_is_unstable():
+    data = sw.datasets.load("hitters")
+    done = sw.report("log(Salary) ~ .", data, models=["baseline", "lasso"])
+    assert "unstable_selection" in [finding["kind"] for finding in done.result["findings"]]
+    section = done.html.partition('id="selection"')[2]
+    assert "CAtBat, CHits" in section.partition("</table>")[0]
