@@ -32,7 +32,7 @@ by_glm <- function(formula, family) {
   stored(formula, list(family = family), scores)
 }
 
-# Least squares through the complementary log-log link. The sandwich has a numerical Hessian, and
+# Least squares through the complementary log-log link. The sandwich has the full Hessian, and
 # the jackknife's n / (n - 1).
 by_pseudo_values <- function(name, formula, rows) {
   fit <- NULL
@@ -41,11 +41,9 @@ by_pseudo_values <- function(name, formula, rows) {
     fit <- glm(formula, gaussian(make.link("cloglog")), rows, start = start, mustart = rep(0.5, nrow(rows)), epsilon = 1e-14)
   }
   x <- model.matrix(fit)
-  half_rss <- function(theta) {
-    sum((rows$pseudo - fit$family$linkinv(fit$linear.predictors + x %*% (theta - coef(fit))))^2) / 2
-  }
-  bread <- solve(optimHess(coef(fit), half_rss, control = list(ndeps = rep(5e-5, ncol(x)))))
-  scores <- x * residuals(fit, "response") * fit$family$mu.eta(fit$linear.predictors)
+  loss <- deriv3(~ (y - 1 + exp(-exp(eta)))^2 / 2, "eta", c("y", "eta"))(rows$pseudo, fit$linear.predictors)
+  bread <- solve(crossprod(x, x * drop(attr(loss, "hessian"))))
+  scores <- x * drop(attr(loss, "gradient"))
   last_coefficient(name, fit, bread %*% crossprod(scores) %*% bread * nrow(rows) / (nrow(rows) - 1))
 }
 
