@@ -37,6 +37,7 @@ from .linear.glm import GLM as GLM
 from .linear.nested import anova as anova
 from .linear.ols import OLS as OLS
 from .linear.subsets.best import BestSubset as BestSubset
+from .mixed.model import Mixed as Mixed
 from .penalized.lasso import ElasticNet as ElasticNet, Lasso as Lasso
 from .penalized.ridge import Ridge as Ridge
 from .reporting import report as report

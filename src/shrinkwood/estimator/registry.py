@@ -118,6 +118,8 @@ _register_glm("ordinal", deferred("Ordered logit"), CLASSES)
 _register_glm("multinomial", deferred("Multinomial logit"), CLASSES)
 register("cox", deferred("Cox regression"), ".linear.cox.model:Cox", 1, TIMES,
          figures=("proportional_hazards",))
+register("mixed", deferred("Mixed model"), ".mixed.model:Mixed", 1.5, _ANY_FAMILY,
+         figures=("random_effects",))
 register("subset", deferred("Best subset"), ".linear.subsets.best:BestSubset", 2, NUMBERS,
          figures=("subsets",))
 register("lasso", deferred("Lasso"), ".penalized.lasso:Lasso", 3, _ANY_RESPONSE,
