@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from shrinkwood.linear.ols import OLS
     from shrinkwood.linear.regression import Regression
     from shrinkwood.linear.subsets.best import BestSubset
+    from shrinkwood.mixed.model import Mixed
     from shrinkwood.penalized.base import Penalized
     from shrinkwood.trees.forest.estimators import ForestClassifier, ForestRegressor
     from shrinkwood.unsupervised.clusterer import Clusterer
@@ -25,12 +26,16 @@ def predicts_effects(model: object) -> TypeGuard["EffectModel"]:
     return isinstance(model, Model) and model.protocol.capabilities.predicts_effects
 
 
-def has_coefficients(model: object) -> TypeGuard["Regression | BestSubset | Penalized"]:
+def has_coefficients(model: object) -> TypeGuard["Regression | Mixed | BestSubset | Penalized"]:
     return isinstance(model, Model) and model.protocol.capabilities.has_coefficients
 
 
-def has_inference(model: object) -> TypeGuard["Regression"]:
+def has_inference(model: object) -> TypeGuard["Regression | Mixed"]:
     return isinstance(model, Model) and model.protocol.capabilities.has_inference
+
+
+def takes_random_terms(model: object) -> TypeGuard["Mixed"]:
+    return isinstance(model, Model) and model.protocol.capabilities.takes_random_terms
 
 
 def selects_terms(model: object) -> TypeGuard["BestSubset | Penalized"]:

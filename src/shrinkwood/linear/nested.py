@@ -10,10 +10,13 @@ import pandas as pd
 from scipy.linalg import null_space
 from sklearn.base import clone
 
+from shrinkwood.design.formula.syntax import parse_syntax
 from shrinkwood.design.formula.terms import response_of
 from shrinkwood.design.response.censored_times import Survival
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice
+from shrinkwood.estimator.narrowing import takes_random_terms
+from shrinkwood.estimator.registry import make_model, plain_model
 from shrinkwood.families.cox import outcomes_of
 from shrinkwood.inference.covariance import FILLED_GAPS
 from shrinkwood.inference.wald import Wald, joint_p_value
@@ -52,6 +55,10 @@ def anova(*models: Any, data: Any, y: Any = None, type: int | str = 1) -> pd.Dat
     are Wald's, on those errors, as they are with instruments. A model may add fixed effects to
     another only under classical errors.
 
+    `Mixed` models are refitted by maximum likelihood, and may be set against an `OLS` or a `GLM`.
+    The p-value allows for any variance that is tested at zero. The terms of a single one get Wald's
+    tests, with Satterthwaite's degrees of freedom.
+
     With `type=2`, each term of one model is tested after all those that do not contain it, as in
     car's Anova, so that their order does not matter.
 
@@ -80,6 +87,11 @@ def anova(*models: Any, data: Any, y: Any = None, type: int | str = 1) -> pd.Dat
     fits = [(model.protocol.fit_sample(s), s) for model, s in zip(estimators, samples, strict=True)]
     if any(model.design_.indicators for model, _sample in fits):
         raise ShrinkwoodError(FILLED_GAPS.worded())
+    for model, _sample in fits:
+        if takes_random_terms(model):
+            table = model.protocol.nested_tests(fits, is_sequential)
+            table["n"], table["n_dropped"] = samples[0].n, n_dropped
+            return table
     fits.sort(key=lambda fit: fit[0].estimate_.basis.rank + _n_absorbed(fit[0]))
     submodels = fits[-1][0].protocol.submodels(fits[-1][1])
     if not is_sequential:
@@ -110,22 +122,36 @@ def _n_absorbed(model: Regression) -> int:
     return int(model.statistics_.get("n_absorbed", 0))
 
 
-def _estimators(models: tuple[Any, ...]) -> list[Regression]:
+def _estimators(models: tuple[Any, ...]) -> list[Any]:
     """Fresh estimators. A bare formula takes the settings of the first estimator given."""
     for model in models:
-        if not isinstance(model, str | Regression):
+        if not (isinstance(model, str | Regression) or takes_random_terms(model)):
             raise ShrinkwoodError(
-                "anova compares formulas, OLS, GLM or Cox models, not a {name}.",
+                "anova compares formulas, OLS, GLM, Cox or Mixed models, not a {name}.",
                 name=type(model).__name__,
             )
     template = next((model for model in models if not isinstance(model, str)), None)
     if template is None:
         response = response_of(models[0])
         template = Cox() if response and response.operation == Survival.function else OLS()
-    return [
-        clone(template).set_params(formula=model) if isinstance(model, str) else clone(model)
-        for model in models
+    estimators = [
+        _like(template, model) if isinstance(model, str) else clone(model) for model in models
     ]
+    for model in estimators if len(models) > 1 else ():
+        if takes_random_terms(model):  # restricted likelihoods of other terms cannot be compared
+            model.set_params(reml=False)
+    return estimators
+
+
+def _like(template: Any, formula: str) -> Any:
+    """With its settings; as a mixed model if the formula has random terms, and only then."""
+    is_mixed = bool(parse_syntax(formula).random)
+    if is_mixed == takes_random_terms(template):
+        return clone(template).set_params(formula=formula)
+    family = template.protocol.family_object
+    name = "mixed" if is_mixed else plain_model(family.task, 2)
+    shared = {"family": family.name, "weights": template.weights, "se": "classical"}
+    return make_model(name, family.task, 2, formula=formula, **shared)
 
 
 def _deviance(model: Regression) -> float:
