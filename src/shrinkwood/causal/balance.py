@@ -9,6 +9,7 @@ from scipy import sparse
 from shrinkwood.causal.averages import TARGETS
 from shrinkwood.causal.contrast import Contrast
 from shrinkwood.design.sample import Sample
+from shrinkwood.estimator.conformal import effective_rows
 from shrinkwood.inference.descriptive import standardised_differences
 
 LARGE_DIFFERENCE = 0.1  # standard deviations (Austin 2009)
@@ -106,4 +107,4 @@ def effective_sizes(contrast: Contrast, target: str) -> np.ndarray:
     weights, counts = contrast.sampling.weights, contrast.sampling.counts
     weights = weights * balancing_weights(contrast.treatment, contrast.propensity, target)
     arms = [contrast.compared & (contrast.treatment == arm) for arm in (0, 1)]
-    return np.array([weights[a].sum() ** 2 / (weights[a] ** 2 / counts[a]).sum() for a in arms])
+    return np.array([effective_rows(weights[a], counts[a]) for a in arms])

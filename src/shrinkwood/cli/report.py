@@ -38,6 +38,8 @@ shrinkwood report visits.csv "cost ~ ." --groups patient --by region --save cost
 
 shrinkwood report recidivism "arrest ~ . - week" --by race --costs 1,3
 
+shrinkwood report cohort.csv "died ~ age + stage" --test other_cohort.csv
+
 shrinkwood report savings.csv "assets ~ income + age" --treatment eligible
 
 shrinkwood report states.csv "crime ~ 1" --treatment law --panel state,year
@@ -72,6 +74,9 @@ def report(
     ] = None,
     new: Annotated[
         str | None, _result("--new", "FILE", "Check that these rows resemble the data.")
+    ] = None,
+    test: Annotated[
+        str | None, _result("--test", "FILE", "Validate the recommended model on these rows.")
     ] = None,
     positive: Annotated[
         str | None,
@@ -153,11 +158,11 @@ def report(
     DATA may also be a folder, or a quoted pattern, of Parquet or CSV files too large for memory.
     """
     prices = None if costs is None else _two_costs(costs)
-    data, new, output, json, save = map(expanded, (data, new, output, json, save))
+    data, new, test, output, json, save = map(expanded, (data, new, test, output, json, save))
     prints_json = json == Path("-")
     targets = {"--output": output, "--json": None if prints_json else json, "--save": save}
     files = files_of(data)
-    check_outputs(targets, [*(files or [data]), new])
+    check_outputs(targets, [*(files or [data]), new, test])
     is_default_lineup = not models and not formula.lstrip().startswith("~")
     context.with_resource(_start_workers(jobs, compiles=is_default_lineup and scheduler is None))
     table, example = load_partitions(files, reading) if files else [load_table(data, reading)] * 2
@@ -169,17 +174,22 @@ def report(
 
     for sentence in describe_notes(example.attrs.get("reading", {"notes": []})):
         tell(sentence)
-    if new is not None and files:
+    if (new is not None or test is not None) and files:
         example = table.partitions[0].compute()  # only values tell identifiers and levels
     roles = Roles(groups=groups, time=time, weights=weights, cluster=cluster)
+    new_rows, test_rows = (
+        None
+        if source is None
+        else _new_rows(source, (files or [data])[0], formula, example, roles, independent, reading)
+        for source in (new, test)
+    )
     work = partial(
         reporting.report,
         formula,
         table,
         by=_group_columns(by, example) if by else None,
-        new=None
-        if new is None
-        else _new_rows(new, (files or [data])[0], formula, example, roles, independent, reading),
+        new=new_rows,
+        test=test_rows,
         positive=positive,
         threshold=threshold,
         costs=prices,

@@ -34,9 +34,10 @@ def some_rows(n: int, most: int = MOST_ERRORS) -> np.ndarray:
     return np.sort(stream(0).choice(n, most, replace=False, shuffle=False))
 
 
-def effective_rows(weights: np.ndarray) -> float:
-    """How many rows of equal weight would be as precise (Kish 1965)."""
-    return float(weights.sum() ** 2 / (weights @ weights))
+def effective_rows(weights: np.ndarray, counts: np.ndarray | float = 1.0) -> float:
+    """How many rows of equal weight would be as precise (Kish 1965). Each weight is the total of
+    `counts` independent rows."""
+    return float(weights.sum() ** 2 / (weights @ (weights / counts)))
 
 
 def _quantile(scores: np.ndarray, weights: np.ndarray, n: float, level: float) -> float:

@@ -15,6 +15,7 @@ from shrinkwood.design.formula.syntax import named_columns, without_columns
 from shrinkwood.design.formula.terms import read_formula, response_of
 from shrinkwood.design.frames.table import Table, label
 from shrinkwood.design.groups import By, by_columns
+from shrinkwood.design.intake import as_table
 from shrinkwood.design.left_side import with_positive
 from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
@@ -37,6 +38,7 @@ from shrinkwood.reporting.models import coefficients_section, figures_section, r
 from shrinkwood.reporting.naming import records
 from shrinkwood.reporting.page import Page, Section
 from shrinkwood.reporting.selection import selection_section
+from shrinkwood.reporting.validation import Validation
 from shrinkwood.runtime.progress import progress
 from shrinkwood.tables.write.atomic import write_text
 
@@ -102,6 +104,7 @@ def report(
     lang: str | None = None,
     by: By | None = None,
     new: Any = None,
+    test: Any = None,
     positive: Any = None,
     threshold: float | None = None,
     costs: Costs | None = None,
@@ -125,6 +128,7 @@ def report(
         lang: "en" or "fr"; by default, the language that `set_language` chose.
         by: a column, or a list of them; the page then shows the errors within each group.
         new: rows that you mean to predict; a finding says if they are unlike the data.
+        test: another table with the response, on which the recommended model is validated.
         positive: of a response's two classes, the one that odds, curves and sentences speak of.
         threshold: of two classes, the probability from which a row is flagged; 0.5 by default.
         costs: those of a false positive and of a false negative, which set the threshold.
@@ -153,6 +157,8 @@ def report(
     options = {name: value for name, value in options.items() if value is not None}
     with speaking(lang):
         is_comparison = treatment is None and response_of(formula) is not None
+        if test is not None:
+            _check_test(test, formula, is_comparison=is_comparison)
         sampling_options: dict[str, Any] = {name: options.get(name) for name in ("task", "cv")}
         sampling_options["independent"] = options.get("independent", False)
         roles = _roles(formula, options, cluster if is_comparison else None)
@@ -199,7 +205,7 @@ def report(
             if cluster is not None:
                 formula, options = _with_cluster(formula, table, label(cluster), options)
             finished, sections = _comparison_report(
-                formula, table, deciding, new, seed, n_jobs, loading, options, se_settings
+                formula, table, deciding, new, test, seed, n_jobs, loading, options, se_settings
             )
         elif given:
             raise ShrinkwoodError(
@@ -224,6 +230,16 @@ def report(
     if path is not None:
         write_text(path, finished.html)
     return finished
+
+
+def _check_test(test: Any, formula: str, *, is_comparison: bool) -> None:
+    """A table without the response should not wait for the comparison."""
+    if not is_comparison or (response := response_of(formula)) is None:
+        raise ShrinkwoodError(
+            "A test table validates predictions, so it needs a response and no treatment."
+        )
+    for name in response.columns():
+        as_table(test).position(name)
 
 
 def _roles(formula: str, options: dict[str, Any], cluster: str | None) -> Roles:
@@ -284,6 +300,7 @@ def _comparison_report(
     table: Table,
     deciding: _DecisionOptions,
     new: Any,
+    test: Any,
     seed: int,
     n_jobs: int | None,
     loading: str,
@@ -301,12 +318,14 @@ def _comparison_report(
     is_asked_for = threshold is not None or costs is not None
     saved_threshold = threshold_used if is_asked_for else None
     findings = state.findings(new, by=by, threshold=threshold_used)
+    validation = None if test is None else Validation(result, test, saved_threshold)
     lines = [
         f"result = {call('sw.compare', repr(formula), 'data', **options, random_state=seed)}",
         "print(result)",
         f"model = result.models[{result.recommended!r}]"
         + f".with_threshold({threshold_used!r})" * is_asked_for,
         *decisions.decision_lines(result, *deciding),
+        *(validation.code() if validation else ()),
         *classical_lines(state),
     ]
     summaries = leading_predictors(state, result.recommended)
@@ -314,6 +333,7 @@ def _comparison_report(
 
     def sections() -> list[Section]:
         return [
+            *([validation.section()] if validation else ()),
             decisions.decision_section(result, *deciding),
             recommended_section(result, summaries),
             *([selection_section(state)] if is_unstable else []),
@@ -330,6 +350,8 @@ def _comparison_report(
     sentences = verdict.verdict(result, saved_threshold)
     if decision is not None and (is_asked_for or by is not None):
         sentences.insert(1, " ".join(decisions.decision_sentences(result, threshold, costs)))
+    if validation:
+        sentences.append(" ".join(validation.sentences()))
     page = Page(
         result.formula,
         verdict.headline(result, saved_threshold),
@@ -342,6 +364,8 @@ def _comparison_report(
     record |= {"most_accurate": result.most_accurate, "plan": result.plan.describe(), "seed": seed}
     if decision is not None:
         record["decision"] = decision
+    if validation:
+        record["validation"] = validation.record()
     if table.origin is not None:
         record |= {"n": table.origin.n_rows, "n_dropped": table.origin.n_dropped}
     return Report("", record, result.models, result, page, saved_threshold), sections
