@@ -44,7 +44,8 @@ def panel_report(
         raise ShrinkwoodError("The page for a panel cannot use {unused}.", unused=listed(unused))
     if "positive" in options:
         formula = with_positive(formula, table.frame, options["positive"])
-    settings = {"treatment": treatment} | {name: options.get(name) for name in _SETTINGS}
+    settings: dict[str, Any] = {"treatment": treatment}
+    settings |= {name: options.get(name) for name in _SETTINGS}
     model = DiD(**settings)
     formula, set_aside = screen(formula, table, model.protocol.named_roles().columns())
     model.set_params(formula=formula)

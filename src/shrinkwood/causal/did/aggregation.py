@@ -95,9 +95,9 @@ class _Mean:
 
         `influence` and `deletion` become each cluster's loading on the error of θ.
         """
-        estimate, n_treated = self.numerator / self.denominator, np.count_nonzero(self.weights)
+        estimate, n_treated = self.numerator / self.denominator, int(np.count_nonzero(self.weights))
         placebos = np.broadcast_to(self.placebos, self.weights.shape)
-        if n_treated == 1 and (n_placebos := np.count_nonzero(~np.isnan(placebos))) > 1:
+        if n_treated == 1 and (n_placebos := int(np.isfinite(placebos).sum())) > 1:
             loadings = np.nan_to_num(placebos) / (self.denominator * np.sqrt(n_placebos))
             self.influence[:] = self.deletion[:] = loadings
             return estimate, n_placebos - 1, placebos[~np.isnan(placebos)] / self.denominator
@@ -161,7 +161,7 @@ class Aggregation:
         for period in periods.tolist():
             not_yet = slice(self._adoption.cohort(max(period, start)).stop, len(self.is_compared))
             is_in = self.is_seen[period] & self.is_seen[base]
-            counts = np.count_nonzero(is_in[cohort]), np.count_nonzero(is_in[not_yet])
+            counts = int(np.count_nonzero(is_in[cohort])), int(np.count_nonzero(is_in[not_yet]))
             if not all(counts):
                 continue
             earlier = min(period, base)
@@ -259,7 +259,7 @@ class Aggregation:
         """The average, then the means by time since the start, then by start, each in order."""
         means = list(self._means())
         estimates, df, placebos = zip(*(mean.finish() for mean in means), strict=True)
-        n_clusters = self.n_clusters(self.is_used.any(axis=0))
+        n_clusters = self.n_clusters(self.is_used.max(axis=0))
         rows = [mean.row for mean in means]
         influence, deletion = (
             gram(loadings.T)[np.ix_(rows, rows)] for loadings in self._loadings[1:, : len(means)]
