@@ -69,3 +69,12 @@ def test_degrees_of_freedom_and_leverages(case):
     model, data = fit_of(case)
     agree(model.coef_table().estimates.test_errors[1], case["df"], 2e-4)
     agree(model.influence(data)["leverage"].iloc[case["rows"]], case["leverage"], 2e-5)
+
+
+@each_case("lme4", having="sequential")
+def test_f_tests_of_terms(case):
+    model, data = fit_of(case)
+    for kind, expected in ((1, case["sequential"]), (2, case["marginal"])):
+        table = sw.anova(model, data=data, type=kind)
+        agree(table["f"], expected["F value"], 1e-4)
+        agree(table["df_resid"], expected["DenDF"], 2e-4)
