@@ -28,7 +28,7 @@ SECTIONS = {
     "Regression": "OLS GLM anova summary_table regression_table bootstrap Bootstrap",
     "Survival": "kaplan_meier SurvivalCurves Cox",
     "Selection and shrinkage": "Lasso Ridge ElasticNet BestSubset stability selection_tests PCR"
-    " PLS GAM",
+    " PLS GAM Mixed",
     "Trees and ensembles": "TreeRegressor TreeClassifier ForestRegressor ForestClassifier"
     " BoostingRegressor BoostingClassifier BoostingSurvival BaggingRegressor BaggingClassifier"
     " Ensemble",

@@ -58,6 +58,7 @@ SETTINGS = {
     "logit": ["yes ~ x + g"],
     "probit": ["yes ~ x + g"],
     **{name: ["visits ~ x + g"] for name in ("poisson", "negbin")},
+    "mixed": ["y ~ x + g + (1 | firm)", "--no-reml"],
     "gamma": ["exposure ~ x + g"],
     "ordinal": ["ordered(kind, levels=c('low', 'middle', 'high')) ~ x"],
     "cox": ["Surv(exposure, treated) ~ x + g"],

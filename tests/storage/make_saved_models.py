@@ -64,6 +64,8 @@ KINDS = {
     "cox": lambda: sw.Cox(f"{TIME} + strata(g)"),
     "lasso-cox": lambda: sw.Lasso(TIME, family="cox", cv=3),
     "boosting-survival": lambda: sw.BoostingSurvival(TIME, n_trees=5),
+    "mixed": lambda: sw.Mixed(f"{NUMBER} + (x | firm) + (1 | year)"),
+    "mixed-logit": lambda: sw.Mixed("yes ~ x + (1 | firm)", family="logit"),
     "subset": lambda: sw.BestSubset(NUMBER),
     "ridge": lambda: sw.Ridge(NUMBER),
     "lasso": lambda: sw.Lasso(NUMBER, cv=3),
