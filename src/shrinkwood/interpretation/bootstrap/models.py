@@ -35,6 +35,11 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
             why=why,
         )
     template: Any = as_supervised(clone(estimator))
+    if template.protocol.capabilities.takes_random_terms:
+        raise ShrinkwoodError(
+            "bootstrap cannot refit a mixed model, which would take a group drawn twice for one"
+            " group. Its coef_table, variance_components and predict_interval give intervals."
+        )
     model_roles = template.protocol.named_roles().given()
     if "survey" in model_roles:
         raise ShrinkwoodError(
