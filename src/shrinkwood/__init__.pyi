@@ -1,5 +1,6 @@
 from . import datasets as datasets, plot as plot
 from .additive.gam import GAM as GAM
+from .causal.did.model import DiD as DiD
 from .causal.dml import DML as DML
 from .causal.forest import CausalForest as CausalForest
 from .design.new_levels import NewLevelWarning as NewLevelWarning
