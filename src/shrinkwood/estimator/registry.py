@@ -161,6 +161,8 @@ register("ensemble", deferred("Ensemble"), ".ensembles.stacking:Ensemble", 16,
 register("causal-forest", deferred("Causal forest"), ".causal.forest:CausalForest",
          tasks=NUMBERS, figures=("effects",), kernels="cart")
 register("dml", deferred("Double machine learning"), ".causal.dml:DML", tasks=NUMBERS)
+register("did", deferred("Difference in differences"), ".causal.did.model:DiD",
+         tasks=NUMBERS, figures=("event_study", "cohort_paths"))
 register("kmeans", deferred("k-means"), ".unsupervised.kmeans:KMeans",
          tasks=NO_RESPONSE, figures=_CLUSTERS)
 register("hierarchical", deferred("Hierarchical clustering"),
