@@ -35,7 +35,7 @@ SECTIONS = {
     "Other learners": "KNNRegressor KNNClassifier PNN SVMRegressor SVMClassifier MLPRegressor"
     " MLPClassifier LDA QDA NaiveBayes",
     "Explanations": "importance partial_dependence explain",
-    "Treatment effects": "DML CausalForest Policy",
+    "Treatment effects": "DML CausalForest Policy DiD",
     "Components, clusters and text": "PCA KMeans Hierarchical Description TextFeatures",
     "Files, language and errors": "read_table write_table save load set_language ShrinkwoodError"
     " NewLevelWarning",
