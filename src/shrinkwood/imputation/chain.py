@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from shrinkwood.imputation.classes import ClassModel
-from shrinkwood.imputation.matching import Clusters, matched_codes, predictive_means
+from shrinkwood.imputation.matching import matched_codes, predictive_means
 from shrinkwood.imputation.variables import ImputationModel, Variable
 from shrinkwood.numerics.seeds import stream
 from shrinkwood.runtime.parallel.threads import raise_if_stopped
@@ -75,14 +75,11 @@ class _Chain:
     def redraw(self, variable: Variable, *, is_first_round: bool) -> None:
         used, Z = self.predictors[variable][is_first_round], self.Z
         Z_gaps = Z.take(variable.gaps, axis=1)[used]
+        gram = self.gram[used][:, used] - Z_gaps @ Z_gaps.T
         if class_model := self.class_models.get(variable):
-            Z_observed = Z.take(variable.observed, axis=1)[used[1:]]
-            codes = class_model.draw(Z_observed, Z_gaps[1:], self.random)
+            codes = class_model.draw(Z, used, gram, self.random)
         else:
-            gram = self.gram[np.ix_(used, used)] - Z_gaps @ Z_gaps.T
-            codes = self.model.clusters
-            clusters = None if codes is None else Clusters(codes, (len(used) + 1) // 2)
-            means = predictive_means(Z, used, gram, variable, clusters, self.random)
+            means = predictive_means(Z, used, gram, variable, self.model.clusters, self.random)
             codes = matched_codes(variable, *means, self.random)
         self._fill(variable, codes)
         rows = self.rows[variable]

@@ -5,8 +5,6 @@ rows. The estimate is b = (G + kI)⁻¹Zy, and the posterior draw b* = b + σ*(G
 predicted with b*, is matched to the observed rows predicted with b.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.linalg import lapack
 
@@ -20,19 +18,12 @@ _LEAST_RESIDUAL_DF = 10
 _LEAST_VARIANCE = 1e-6
 
 
-class Clusters(NamedTuple):
-    """Each row's cluster, and how many of the predictors are constant within them."""
-
-    codes: np.ndarray
-    n_predictors: int
-
-
 def predictive_means(
     Z: np.ndarray,
     used: np.ndarray,
     gram: np.ndarray,
     variable: Variable,
-    clusters: Clusters | None,
+    clusters: np.ndarray | None,
     random: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Those of the observed rows, and drawn ones for the gaps. `gram` is that of the rows `used`
@@ -49,7 +40,7 @@ def predictive_means(
     coefficients = np.zeros((2, len(Z)))
     coefficients[:, used] = estimate, estimate + np.sqrt(variance) * normal_draw(root, random)
     means = coefficients @ Z
-    if clusters is not None and len(np.unique(clusters.codes[observed])) < df:
+    if clusters is not None and len(np.unique(clusters[observed])) < df:
         means = _with_random_intercepts(Z[used], y, y - means[0], gram, observed, clusters, random)
     return means[0, observed], means[1, variable.gaps]
 
@@ -65,7 +56,7 @@ def _with_random_intercepts(
     residuals: np.ndarray,
     gram: np.ndarray,
     observed: np.ndarray,
-    clusters: Clusters,
+    clusters: np.ndarray,
     random: np.random.Generator,
 ) -> np.ndarray:
     """Estimated and drawn means (2, rows) under y = Z'b + u[cluster] + e.
@@ -74,7 +65,7 @@ def _with_random_intercepts(
     from generalised least squares: a cluster of n rows, whose predictors sum to s, takes
     ss' / (n + σ²/τ²) from the Gram matrix.
     """
-    codes, count = clusters.codes[observed], clusters.codes.max() + 1
+    codes, count = clusters[observed], clusters.max() + 1
 
     def sums(values: np.ndarray) -> np.ndarray:
         return np.bincount(codes, values[observed], count)
@@ -83,7 +74,8 @@ def _with_random_intercepts(
     means, is_seen = sums(residuals) / np.maximum(sizes, 1), sizes > 0
     within = np.sum((residuals[observed] - means[codes]) ** 2)
     sigma2 = max(within / random.chisquare(len(codes) - is_seen.sum()), _LEAST_VARIANCE)
-    between = means @ means / random.chisquare(max(is_seen.sum() - clusters.n_predictors, 3))
+    n_means = (len(Z) + 1) // 2  # half of the predictors are the clusters' means of the others
+    between = means @ means / random.chisquare(max(is_seen.sum() - n_means, 3))
     tau2 = max(between - sigma2 * np.mean(1 / sizes[is_seen]), _LEAST_VARIANCE)
 
     shrinkage, Z_sums, y_sums = 1 / (sizes + sigma2 / tau2), np.array([*map(sums, Z)]), sums(y)
@@ -94,7 +86,7 @@ def _with_random_intercepts(
     coefficients = np.array([estimate, estimate + normal_draw(root, random)])
     intercepts = shrinkage * (y_sums - coefficients @ Z_sums)
     intercepts[1] += np.sqrt(sigma2 * shrinkage) * random.standard_normal(count)
-    return np.asarray(coefficients @ Z + intercepts[:, clusters.codes])
+    return np.asarray(coefficients @ Z + intercepts[:, clusters])
 
 
 def matched_codes(

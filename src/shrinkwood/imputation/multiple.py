@@ -11,7 +11,6 @@ from sklearn.base import clone
 
 from shrinkwood.design.frames.table import Table, label
 from shrinkwood.design.intake import NoRowsError, as_table
-from shrinkwood.design.roles import columns_named
 from shrinkwood.design.survey import columns_set_aside
 from shrinkwood.errors import ShrinkwoodError, check_integer, listed
 from shrinkwood.estimator.supervised import Supervised
@@ -163,7 +162,7 @@ class Imputations(PrintsSummary):
             for table in tables:
                 models.append(clone(model).fit(table))
                 advance(1)
-        clusters = columns_named(roles.cluster)
+        clusters = roles.only("cluster").columns()
         is_ignored = self._model.incomplete and not any(map(self._model.has_levels_of, clusters))
         caveats = [Note(_IGNORES_CLUSTERS, column=name) for name in clusters[:1] if is_ignored]
         return Pooled(models, tables, self.data, caveats)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from shrinkwood.design.formula.syntax import quoted
 from shrinkwood.design.formula.terms import read_formula
 from shrinkwood.design.frames.table import Table
-from shrinkwood.design.roles import columns_named
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.imputation.multiple import impute
 from shrinkwood.imputation.pooled import Pooled
@@ -38,7 +37,7 @@ def settings_for(models: Sequence[Supervised]) -> dict[str, Any]:
     formulas = [str(model.formula) for model in models] + ["~ " + " + ".join(terms)] * bool(terms)
     return {
         "formula": formulas if len(formulas) > 1 else formulas[0],
-        "cluster": next(iter(columns_named(roles.cluster)), None),
+        "cluster": next(iter(roles.only("cluster").columns()), None),
     }
 
 

@@ -1,6 +1,6 @@
 """One model fitted to each filled table, and what their estimates say together."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
@@ -70,7 +70,10 @@ class Pooled(PrintsSummary):
             if "n_events" in stats:
                 df = stats["n_events"] - stats["df_model"]
         pooled = pool(parts, None if df is None else max(float(df), 1.0))
-        return replace(pooled, caveats=[*pooled.caveats, *self._caveats])
+        origins = [part.provenance for part in parts if part.provenance]
+        statistics = _mean_statistics([origin.statistics for origin in origins], pooled)
+        provenance = origins[0]._replace(statistics=statistics) if origins else None
+        return replace(pooled, caveats=[*pooled.caveats, *self._caveats], provenance=provenance)
 
     @cached_property
     def _reported(self) -> ReportedFit:
@@ -83,12 +86,11 @@ class Pooled(PrintsSummary):
                     ' average_effect(target="overlap").'
                 )
         estimates = self._pool([fit.estimates for fit in fits])
-        means = pd.DataFrame([fit.statistics for fit in fits]).filter(regex=_AVERAGED).mean()
         cutpoints = [fit.cutpoints for fit in fits if fit.cutpoints is not None]
         return replace(
             fits[0],
             estimates=estimates,
-            statistics=pd.Series(means.to_dict() | estimates.covariance.statistics(), dtype=float),
+            statistics=pd.Series(_mean_statistics([fit.statistics for fit in fits], estimates)),
             cutpoints=self._pool(cutpoints) if cutpoints else None,
             variances={k: np.mean([fit.variances[k] for fit in fits]) for k in fits[0].variances},
         )
@@ -185,6 +187,9 @@ class Pooled(PrintsSummary):
         if not isinstance(self.models[0].protocol, Reportable):
             return Summary(heading, [_("Fitted to {m} filled tables.", m=len(self.models))])
         fit, lost = self._reported, self.missing_information().dropna()
+        names = {key: coefficient.name for key, coefficient in (fit.coefficients or {}).items()}
+        index = fit.estimates.index.to_series().rename(names).index
+        fit, lost = replace(fit, estimates=replace(fit.estimates, index=index)), lost.rename(names)
         shown = {
             _("Missing information"): lost["share"].map(percent),
             _("df"): lost["df"].map(lambda df: number(df, 3)),
@@ -195,3 +200,8 @@ class Pooled(PrintsSummary):
         ):
             advice.append(_("For steadier figures, impute with m={m} or more.", m=needed))
         return summary_of(fit, heading, rows_and_errors(fit), [pd.DataFrame(shown)], advice)
+
+
+def _mean_statistics(of_fits: Sequence[Mapping[str, float]], pooled: Estimates) -> dict[str, float]:
+    means = pd.DataFrame([*map(dict, of_fits)]).filter(regex=_AVERAGED).mean()
+    return dict(means) | pooled.covariance.statistics()
