@@ -162,7 +162,7 @@ class Imputations(PrintsSummary):
             for table in tables:
                 models.append(clone(model).fit(table))
                 advance(1)
-        clusters = roles.only("cluster").columns()
+        clusters = roles.only("cluster").columns(self._table)
         is_ignored = self._model.incomplete and not any(map(self._model.has_levels_of, clusters))
         caveats = [Note(_IGNORES_CLUSTERS, column=name) for name in clusters[:1] if is_ignored]
         return Pooled(models, tables, self.data, caveats)

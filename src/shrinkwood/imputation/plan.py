@@ -27,7 +27,7 @@ class ImputationPlan(NamedTuple):
         return impute(table.frame, **self.settings, n_jobs=n_jobs).fit(model)
 
 
-def settings_for(models: Sequence[Supervised]) -> dict[str, Any]:
+def settings_for(models: Sequence[Supervised], table: Table) -> dict[str, Any]:
     """Those of `impute` by which the models' columns take part, with the roles that they share."""
     roles = models[0].protocol.named_roles()
     terms = [*map(quoted, roles.only("weights", "treatment", "instrument").columns())]
@@ -37,7 +37,7 @@ def settings_for(models: Sequence[Supervised]) -> dict[str, Any]:
     formulas = [str(model.formula) for model in models] + ["~ " + " + ".join(terms)] * bool(terms)
     return {
         "formula": formulas if len(formulas) > 1 else formulas[0],
-        "cluster": next(iter(roles.only("cluster").columns()), None),
+        "cluster": next(iter(roles.only("cluster").columns(table)), None),
     }
 
 
@@ -52,15 +52,15 @@ def plan_for(model: Supervised, table: Table, seed: int) -> ImputationPlan | Non
     terms = read_formula(formula, table.names)
     never_filled = [
         *(terms.response.columns() if terms.response else ()),
-        *model.protocol.named_roles().columns(),
+        *model.protocol.named_roles().columns(table),
         *absorbed_columns(formula, table),
     ]
-    required = [name for name in dict.fromkeys(never_filled) if name in table and gaps[name].any()]
+    required = [name for name in dict.fromkeys(never_filled) if gaps[name].any()]
     gaps = gaps.loc[
         ~gaps[required].any(axis=1), list(dict.fromkeys(columns_needed(formula, table)))
     ]
     if terms.lags() or not gaps.any(axis=1).mean() > _TOLERATED_LOSS:
         return None
     settings = {"m": next(m for most, m in _TABLES if len(gaps) <= most), "iterations": _ITERATIONS}
-    settings |= settings_for([model]) | {"required": required or None, "random_state": seed}
+    settings |= settings_for([model], table) | {"required": required or None, "random_state": seed}
     return ImputationPlan(settings, list(gaps.columns[gaps.any()]), len(gaps))
