@@ -40,12 +40,13 @@ QUICK_BY_NAME = {
 }
 RESPONSES = {"regression": "y", "count": "visits", "classification": "label", "unsupervised": ""}
 RESPONSES["survival"] = "Surv(cost, treated)"
-# Each class of each entry, and the lasso of classes and of times. The baseline reads no predictor.
+# Each class of each entry, and the lasso of classes and of times. The baseline reads no predictor,
+# and DiD needs a panel: tests/causal/test_did.py holds it to these promises.
 CASES = {
     f"{name}-{task}": (name, task)
     for name, entry in MODELS.items()
     for task in entry.tasks
-    if name != "baseline"
+    if name not in ("baseline", "did")
     and (
         task == entry.tasks[0]
         or (task in ("classification", "survival") and (len(entry.places) > 1 or name == "lasso"))
@@ -108,7 +109,7 @@ def data():
 
 def test_every_exported_estimator_is_in_the_registry():
     exported = {name for name in sw.__all__ if hasattr(getattr(sw, name), "outside_domain")}
-    assert exported == {type(bare(name)).__name__ for name in CASES}
+    assert exported == {type(bare(name)).__name__ for name in CASES} | {"DiD"}
 
 
 @pytest.mark.filterwarnings("ignore")
