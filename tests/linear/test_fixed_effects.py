@@ -264,7 +264,9 @@ def test_what_cannot_work_is_refused_by_name(data):
         "influence": lambda: model.influence(data),
         "confidence interval": lambda: model.predict_interval(data, kind="confidence"),
         "hc3": lambda: sw.OLS("y ~ x | worker", se="hc3").fit(data),
-        "'logit' cannot absorb": lambda: sw.GLM("I(y > 0) ~ x | worker").fit(data),
+        "'probit' cannot absorb": lambda: sw.GLM("I(y > 0) ~ x | worker", family="probit").fit(
+            data
+        ),
         "instruments": lambda: poisson("visits ~ x | d ~ z1").fit(data),
         "fit every row exactly": lambda: sw.OLS("y ~ x | worker:year").fit(data),
         "absorbs no fixed effects": lambda: sw.OLS("y ~ x").fit(data).fixed_effects(),

@@ -49,7 +49,7 @@ class Logit(_TwoClasses):
     name, link = "logit", LOGIT
     boosting = LogisticLoss()
     ratio_name = deferred("Odds ratio")
-    takes_random_effects = True
+    conditions_on_sets = takes_random_effects = True
 
     def latent_variance(self, overall_mean: float) -> float:
         return np.pi**2 / 3

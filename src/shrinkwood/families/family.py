@@ -50,6 +50,8 @@ class Family:
     takes_offset: ClassVar[bool] = True
     absorbs_effects: ClassVar[bool] = False
     """Fixed effects that are estimated from few rows each do not bias its slopes."""
+    conditions_on_sets: ClassVar[bool] = False
+    """Given each set's total, its likelihood is free of the effects that follow a bar."""
     takes_random_effects: ClassVar[bool] = False
     """Its link is canonical. Unless it is least squares, it gives `latent_variance`."""
     estimates_dispersion: ClassVar[bool] = False

@@ -25,8 +25,12 @@ class AbsorbingModel(Linear):
         return super()._capabilities._replace(absorbs=True)
 
     @property
+    def _estimates_effects(self) -> bool:
+        return bool(self.design_.formula.absorbed)
+
+    @property
     def _effects(self) -> FixedEffects | None:
-        return self.effects_ if self.design_.formula.absorbed else None
+        return self.effects_ if self._estimates_effects else None
 
     def _check_estimable(self) -> None:
         """Raise unless the fit's parameters can be read."""
@@ -91,7 +95,7 @@ class AbsorbingModel(Linear):
 
     def _check_state(self) -> None:
         super()._check_state()
-        if self.design_.formula.absorbed:
+        if self._estimates_effects:
             sizes = [factor.n_levels for factor in self.design_.absorbed]
             effects = vars(self).get("effects_")
             if not effects or (np.diff(effects.starts).tolist(), len(effects.slopes)) != (

@@ -40,7 +40,8 @@ from shrinkwood.linear.likelihood import (
     total_of,
     working_weights,
 )
-from shrinkwood.linear.ordered import OrderedClasses, proportional_odds
+from shrinkwood.linear.matched.model import ConditionalLogit
+from shrinkwood.linear.ordered import proportional_odds
 from shrinkwood.linear.qr import factorise
 from shrinkwood.linear.regression import Submodels, uncentred
 from shrinkwood.linear.scores import BlockScores
@@ -55,12 +56,13 @@ MAX_CLASSES = 100
 _MOST_NARROWED = 300
 
 
-class GLM(OrderedClasses, SerialEstimator):
+class GLM(ConditionalLogit, SerialEstimator):
     """Maximum likelihood for classes, counts and amounts, with the inference of R's glm.
 
     Args:
         formula: such as "arrest ~ age + prio". An exposure goes in as "+ offset(log(years))".
             A Poisson model absorbs the fixed effects that follow a bar: "y ~ x | firm + year".
+            In a logit, "case ~ x | set" is the exact conditional likelihood of R's clogit.
         family: "logit" (or "binomial") and "probit", for two classes, for "cbind(successes,
             failures) ~" or for a share; "poisson" or "negbin" for counts; "gamma" for positive
             amounts; "ordinal" or "multinomial" for several classes.
@@ -91,7 +93,10 @@ class GLM(OrderedClasses, SerialEstimator):
 
     @property
     def _capabilities(self) -> Capabilities:
-        return super()._capabilities._replace(absorbs=self._tagged_family.absorbs_effects)
+        family = self._tagged_family
+        return super()._capabilities._replace(
+            absorbs=family.absorbs_effects or family.conditions_on_sets
+        )
 
     @property
     def _interval_kinds(self) -> tuple[str, ...]:
@@ -206,8 +211,9 @@ class GLM(OrderedClasses, SerialEstimator):
     def _fit_sample(self, sample: Sample) -> Self:
         if sample.design.formula.absorbed and not self._capabilities.absorbs:
             raise ShrinkwoodError(
-                "family={family!r} cannot absorb fixed effects. Use family='poisson' or OLS, or"
-                " write the factors before the bar: y ~ x + C(firm).",
+                "family={family!r} cannot absorb fixed effects. Use family='poisson', OLS, or"
+                " family='logit' for the conditional logit of matched sets. Only a factor with"
+                " many rows in each level can go before the bar: y ~ x + C(region).",
                 family=self.family,
             )
         return super()._fit_sample(sample)
@@ -254,6 +260,8 @@ class GLM(OrderedClasses, SerialEstimator):
         self._record_statistics(statistics | self._slopes_test(True))
 
     def _submodels(self, sample: Sample) -> Submodels:
+        if self._is_conditional:
+            return self._conditional_submodels(sample)
         family, unit = self.estimate_.family, self.estimate_.weight_unit
         rows = cache(lambda: self._blocks(sample.with_classes_present(), reuse=True))
         likelihood = cache(lambda: likelihood_of(family, rows()))
@@ -273,7 +281,7 @@ class GLM(OrderedClasses, SerialEstimator):
     def _fit_final(self, sample: Sample) -> Self:
         super()._fit_final(sample)
         is_small = self.estimate_.theta.size <= _MOST_NARROWED
-        if len(self.separated_) > 1 and self._is_classifier() and is_small:
+        if len(self.separated_) > 1 and self._is_classifier() and is_small and self._is_plain:
             weights = sample.row_weights
             rows = self._blocks(sample.with_classes_present(), reuse=True)
             self._narrow_separation(rows, 1.0 if weights is None else weights.min())
@@ -343,6 +351,8 @@ class GLM(OrderedClasses, SerialEstimator):
     def summary(self) -> Summary:
         """The coefficients and the statistics of the fit, laid out as R does."""
         stats, family = self.fit_stats(), self._checked_fit().family
+        if self._is_conditional:
+            return self._conditional_summary([*self._about_response()])
         lines = [*deviance_lines(stats, family, self._covariance)]
         if self.weight_kind_ == "sampling" and not family.estimates_dispersion:
             lines.append(_("These figures take the weights as relative, with a mean of 1."))
@@ -384,7 +394,7 @@ class GLM(OrderedClasses, SerialEstimator):
 
     def _caveats(self) -> Iterator[Note]:
         yield from super()._caveats()
-        dispersion, df_resid = self.statistics_["dispersion"], self.statistics_["df_resid"]
+        dispersion, df_resid = self.statistics_.get("dispersion", 1.0), self.statistics_["df_resid"]
         is_overdispersed = self.estimate_.family.is_overdispersed(dispersion, df_resid)
         if is_overdispersed and self._covariance.is_classical and self._has_nominal_variance:
             message = deferred(

@@ -9,6 +9,7 @@ import pandas as pd
 
 from shrinkwood.design.frames.table import Factor
 from shrinkwood.design.groups import By
+from shrinkwood.errors import listed
 from shrinkwood.estimator.follow_up import FollowUp
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation.compare import diagnostics
@@ -188,6 +189,9 @@ class Comparison(PrintsSummary):
         ]
         if sample.task == "survival":
             event, horizon = sample.design.event_condition, FollowUp.of(sample).horizon
+            if (statuses := sample.design.statuses) and statuses.competing:
+                causes = listed(statuses.competing)
+                event = _("{event}, with competing events ({causes})", event=event, causes=causes)
             blocks.insert(
                 1,
                 _(

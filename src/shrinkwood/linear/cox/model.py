@@ -25,10 +25,8 @@ from shrinkwood.families.cox import (
     events_of,
     sum_episodes,
 )
-from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.estimates import Estimates, Subject
 from shrinkwood.inference.sandwich import sum_by
-from shrinkwood.inference.wald import joint_p_value
 from shrinkwood.language import _, deferred
 from shrinkwood.linear.basis import Basis
 from shrinkwood.linear.cox.proportionality import TRANSFORMS, Proportionality, SchoenfeldResiduals
@@ -39,16 +37,15 @@ from shrinkwood.linear.cox.solver import (
     centred_and_factor,
     informative_weights,
     reconditioning,
+    wald_statistics,
     whitened,
     within_strata,
 )
 from shrinkwood.linear.cox.summary import advice_lines, event_lines, fit_lines, ratio_table
-from shrinkwood.linear.fit import LinearFit
 from shrinkwood.linear.identification import identified
 from shrinkwood.linear.predictor import FittedPredictor
 from shrinkwood.linear.regression import Regression, RegressionProtocol, Submodels
 from shrinkwood.linear.rows import refuse_wide
-from shrinkwood.linear.separation import unbounded_terms
 from shrinkwood.numerics.products import root_weighted, weighted
 from shrinkwood.numerics.risk_sets import BaselineHazard, RiskSetSums
 from shrinkwood.results.notes import Note
@@ -164,23 +161,13 @@ class Cox(RiskScored, Regression):
         else:  # the solver has centred the spans of time that no row links, each by itself
             self._learn_baseline(episodes, self._linear_predictor(episodes), efron=self._is_efron)
 
-        self.separated_ = []
-        if not maximum.flat.size:
-            bread = np.linalg.inv(maximum.information)
-        else:
-            terms = unbounded_terms(
-                basis, maximum.theta[:, None], maximum.flat, self.qr_, design.term_of
-            )
-            self.separated_ = [design.term_names[term] for term in terms]
-            bread = np.full_like(maximum.information, np.nan)
-        theta, classical = maximum.theta[:, None], Covariance(matrix=bread)
-        fit = LinearFit(self._family_object, basis, theta, bread, classical)
+        self.separated_ = maximum.separated(basis, self.qr_, design)
+        fit = maximum.fit(self._family_object, basis)
         statistics = _statistics(sample, maximum, risks.loglik, eta, self.n_jobs)
         if basis.rank and not self.separated_:
             scores = CoxScores.of(fit, sample, risks, columns, self._is_efron)
             fit = replace(fit, covariance=self._covariance_estimator(scores)(scores))
-            chi2, p_value = fit.covariance.joint_test(np.eye(basis.rank), maximum.theta)
-            statistics |= {"wald_chi2": chi2, "wald_df": basis.rank, "wald_p_value": p_value}
+            statistics |= wald_statistics(fit)
         self.estimate_ = fit
         self._record_statistics(statistics)
 
@@ -345,7 +332,8 @@ class Cox(RiskScored, Regression):
 
     def summary(self) -> Summary:
         """The coefficients, hazard ratios and tests, laid out as R does."""
-        stats, ratios = self.fit_stats(), ratio_table(self.coef_table(exponentiate=True))
+        stats = self.fit_stats()
+        ratios = ratio_table(self.coef_table(exponentiate=True), _("Hazard ratio"))
         n_strata = len(np.unique(self.baseline_hazard_.strata))
         opening = [*event_lines(self.design_, stats, self.ties, n_strata)]
         tests = "\n".join(fit_lines(stats, self._covariance))
@@ -369,11 +357,8 @@ class CoxProtocol(RegressionProtocol[Cox]):
 def _statistics(
     sample: Sample, maximum: PartialMaximum, loglik: float, eta: np.ndarray, n_jobs: int | None
 ) -> dict[str, float]:
-    n, rank = sample.n_repeated, len(maximum.theta)
     ends = {"n_events": events_of(sample), "n_competing": competing_of(sample)}
     counts = {k: float(weighted(sample.counts, v).sum()) for k, v in ends.items() if v is not None}
-    chi2 = max(2 * (loglik - maximum.null_loglik), 0.0) if rank else np.nan
-    score_chi2 = maximum.score_chi2 if rank else np.nan
     ranking = concordance_of(sample, eta, n_jobs)
     if sample.cluster is not None:
         influence = sum_by(sample.cluster, ranking.influence)[1]
@@ -382,19 +367,9 @@ def _statistics(
             None if sample.counts is None else 1 / sample.counts, ranking.influence[:, None]
         )
     return {
-        "n": n,
+        "n": sample.n_repeated,
         **counts,
-        "df_resid": n - rank,
-        "df_model": rank,
         "concordance": ranking.value,
         "concordance_std_error": float(np.linalg.norm(influence)),
-        "loglik": loglik,
-        "deviance": -2 * loglik,
-        "null_deviance": -2 * maximum.null_loglik,
-        "chi2": chi2,
-        "chi2_p_value": float(joint_p_value(chi2, rank)),
-        "score_chi2": score_chi2,
-        "score_p_value": float(joint_p_value(score_chi2, rank)),
-        "aic": 2 * rank - 2 * loglik,
-        "bic": float(np.log(counts["n_events"]) * rank - 2 * loglik),
+        **maximum.statistics(loglik, sample.n_repeated, counts["n_events"]),
     }

@@ -8,11 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
+from shrinkwood.families import Family
 from shrinkwood.families.cox import episodes_of, risk_sets_of
+from shrinkwood.inference.covariance import Covariance
+from shrinkwood.inference.wald import joint_p_value
 from shrinkwood.linear.basis import Basis
+from shrinkwood.linear.fit import LinearFit
 from shrinkwood.linear.qr import column_rounding, refuse_extremes
 from shrinkwood.linear.rows import dense
+from shrinkwood.linear.separation import unbounded_terms
 from shrinkwood.numerics.newton import Objective, flat_directions, newton_iterates
 from shrinkwood.numerics.products import gram, root_weighted
 from shrinkwood.numerics.qr import QRFactor, rounding_of, safe_cholesky, upper_of
@@ -93,6 +99,43 @@ class PartialMaximum(NamedTuple):
     null_loglik: float
     score_chi2: float
     flat: np.ndarray
+
+    def fit(self, family: Family, basis: Basis) -> LinearFit:
+        """With its classical covariance, which is missing under separation."""
+        information = self.information
+        bread = np.full_like(information, np.nan) if self.flat.size else np.linalg.inv(information)
+        return LinearFit(family, basis, self.theta[:, None], bread, Covariance(matrix=bread))
+
+    def separated(self, basis: Basis, qr: QRFactor, design: Design) -> list[str]:
+        if not self.flat.size:
+            return []
+        terms = unbounded_terms(basis, self.theta[:, None], self.flat, qr, design.term_of)
+        return [design.term_names[term] for term in terms]
+
+    def statistics(self, loglik: float, n: float, bic_size: float) -> dict[str, float]:
+        """The tests against θ = 0, and the criteria."""
+        rank = len(self.theta)
+        chi2 = max(2 * (loglik - self.null_loglik), 0.0) if rank else np.nan
+        score_chi2 = self.score_chi2 if rank else np.nan
+        return {
+            "df_resid": n - rank,
+            "df_model": rank,
+            "loglik": loglik,
+            "deviance": -2 * loglik,
+            "null_deviance": -2 * self.null_loglik,
+            "chi2": chi2,
+            "chi2_p_value": float(joint_p_value(chi2, rank)),
+            "score_chi2": score_chi2,
+            "score_p_value": float(joint_p_value(score_chi2, rank)),
+            "aic": 2 * rank - 2 * loglik,
+            "bic": float(np.log(bic_size) * rank - 2 * loglik),
+        }
+
+
+def wald_statistics(fit: LinearFit) -> dict[str, float]:
+    rank = fit.basis.rank
+    chi2, p_value = fit.covariance.joint_test(np.eye(rank), fit.theta[:, 0])
+    return {"wald_chi2": chi2, "wald_df": rank, "wald_p_value": p_value}
 
 
 def newton_maximum(

@@ -42,9 +42,9 @@ def advice_lines(design: Design, stats: pd.Series) -> Iterator[str]:
         )
 
 
-def ratio_table(ratios: pd.DataFrame) -> pd.DataFrame:
+def ratio_table(ratios: pd.DataFrame, name: str) -> pd.DataFrame:
     headers = {
-        "estimate": _("Hazard ratio"),
+        "estimate": name,
         "conf_low": percent(0.025, 1),
         "conf_high": percent(0.975, 1),
     }
@@ -57,8 +57,12 @@ def fit_lines(stats: pd.Series, covariance: Covariance) -> Iterator[str]:
         value=number(stats["concordance"], 3) or _("not defined"),
         error=number(stats["concordance_std_error"], 2) or _("not defined"),
     )
+    yield from test_lines(stats, covariance, _("Score (log-rank) test"))
+
+
+def test_lines(stats: pd.Series, covariance: Covariance, score_test: str) -> Iterator[str]:
     tests = {_("Likelihood ratio"): ("chi2", "chi2"), _("Wald test"): ("wald_chi2", "wald")}
-    tests |= {_("Score (log-rank) test"): ("score_chi2", "score")}
+    tests |= {score_test: ("score_chi2", "score")}
     if not covariance.is_classical:  # the other two assume independent rows of equal weight
         tests = {_("Wald test (robust)"): ("wald_chi2", "wald")}
     if stats["df_model"] and not covariance.rests_on_fills:
