@@ -108,8 +108,19 @@ def test_what_has_no_ratio_or_no_mean_is_refused():
     with pytest.raises(sw.ShrinkwoodError, match="contrast"):
         model.marginal_effects(PANEL, contrast="odds")
     prison = sw.datasets.load("recidivism")
+    cox = sw.Cox("Surv(week, arrest) ~ fin").fit(prison)
     with pytest.raises(sw.ShrinkwoodError, match="no mean"):
-        sw.Cox("Surv(week, arrest) ~ fin").fit(prison).marginal_means(prison)
+        cox.marginal_means(prison)
+    with pytest.raises(sw.ShrinkwoodError, match="hazard ratios"):
+        cox.marginal_effects(prison, contrast="ratio")
+
+
+def test_a_label_that_is_a_number_is_one_only_between_backticks():
+    means = sw.OLS("y ~ x").fit(PANEL).marginal_means(PANEL, at={"x": [-1, 0, 1]})
+    assert_allclose(means.test("`1` = `-1`"), means.test("b3 = b1"))
+    for number in (-1, 0, 1):
+        result = means.test(f"b2 = {number}")
+        assert result["estimate"] == pytest.approx(means.loc[0, "estimate"])
 
 
 @pytest.fixture(scope="module")
@@ -168,3 +179,15 @@ def test_figures_take_several_columns_as_by():
     assert (legend.get_title().get_text(), len(legend.texts)) == ("kind / high", 6)
     (ax,) = sw.plot.rows(sw.PCA("~ x + y").fit(rows), rows, by=by).axes
     assert ax.get_legend_handles_labels()[1][0] == "kind / high = a / False"
+
+
+@pytest.mark.parametrize("family", ["logit", "probit", "poisson"])
+def test_an_interval_stops_where_the_mean_must(family):
+    prison = sw.datasets.load("recidivism")
+    means = (
+        sw.GLM("arrest ~ age", family=family)
+        .fit(prison)
+        .marginal_means(prison, at={"age": [20, 70]})
+    )
+    assert means["conf_low"].iloc[1] == pytest.approx(0, abs=1e-12)
+    assert means.test("b2 - b1")["conf_low"] < 0

@@ -129,3 +129,11 @@ def test_a_true_null_is_seldom_rejected_on_a_persistent_series():
     model = sw.OLS("y ~ x", time="t").fit({"t": range(n), "x": x[0], "y": y[0]})
     assert model.test("x")["p_value"] == pytest.approx(p_values[0])
     assert 0.04 < np.mean(p_values < 0.05) < 0.1
+
+
+def test_a_comparison_takes_lags_by_its_time_but_not_on_a_sample():
+    assert sw.compare("y ~ lag(y)", SERIES, time="month", models=["ols"]).recommended
+    with pytest.raises(sw.ShrinkwoodError, match="whole table"):
+        sw.compare(
+            "y ~ lag(y)", pd.DataFrame({"t": range(3000), "y": 1.0}), time="t", sample_size=1000
+        )

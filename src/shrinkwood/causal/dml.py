@@ -406,7 +406,7 @@ class DML(EffectModel):
         >>> data = sw.datasets.load("recidivism")
         >>> model = sw.DML("arrest ~ age + prio", treatment="fin", learner="ols").fit(data)
         >>> model.marginal_means()["estimate"].round(1).to_dict()
-        {'no': 0.3, 'yes': 0.2}
+        {'0': 0.3, '1': 0.2}
         """
         self.check_overlap(target)
         count = len(self._contrasts())
@@ -424,7 +424,10 @@ class DML(EffectModel):
             index = pd.concat(dict.fromkeys(index, within), names=[index.name]).index
         means = self._qualified(averages.over(by_arm, target, groups))
         subject = means.subject._replace(response=self.design_.response_name)
-        return replace(means, index=index, subject=subject, has_null=False).table(level)
+        support = (0.0, 1.0) if "classes_" in vars(self) else means.support
+        return replace(means, index=index, subject=subject, has_null=False, support=support).table(
+            level
+        )
 
     def summary(self) -> Summary:
         """The effect, how well each nuisance was predicted, and what the effect rests on."""

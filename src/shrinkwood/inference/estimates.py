@@ -21,6 +21,7 @@ from shrinkwood.language import _, deferred
 from shrinkwood.results.notes import Note
 
 _INTERVAL = ["conf_low", "conf_high"]
+_ANY_NUMBER = -np.inf, np.inf
 CONTRASTS = ("difference", "ratio")
 LOG_SCALE = Note(
     deferred("These are ratios. Standard errors and tests are those of their logarithms.")
@@ -70,6 +71,7 @@ class Estimates:
         subject, caption: what they are of, and the name of their table's columns.
         are_log_ratios: tables show them exponentiated, and restrictions speak of the ratios.
         has_null: whether a test against zero means anything, as it does not for a mean.
+        support: the least and the greatest possible value, at which intervals stop.
     """
 
     index: pd.Index
@@ -84,6 +86,7 @@ class Estimates:
     caption: str | None = None
     are_log_ratios: bool = False
     has_null: bool = True
+    support: tuple[float, float] = _ANY_NUMBER
     provenance: Provenance | None = None
 
     def transformed(self, values: np.ndarray, gradient: np.ndarray, index: pd.Index) -> "Estimates":
@@ -93,6 +96,7 @@ class Estimates:
             self,
             index=index,
             values=values,
+            support=_ANY_NUMBER,
             jacobian=gradient @ np.nan_to_num(self.jacobian),
             further_errors=None if further is None else gradient @ np.nan_to_num(further),
             df=None if self.df is None else np.where(gradient, self.df, np.inf).min(axis=1),
@@ -146,6 +150,8 @@ class Estimates:
     def table(self, level: float = 0.95, *, exponentiate: bool = False) -> "EstimatesTable":
         """With `exponentiate`, estimates and bounds are ratios, but not errors and tests."""
         plain = self._against(0.0, level)
+        if self.support != _ANY_NUMBER:
+            plain[_INTERVAL] = plain[_INTERVAL].clip(*self.support)
         plain = plain if self.has_null else plain.drop(columns=["statistic", "p_value"])
         shown = replace(self, are_log_ratios=True) if exponentiate else self
         table = EstimatesTable(as_ratios(plain) if shown.are_log_ratios else plain)

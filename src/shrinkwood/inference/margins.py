@@ -137,6 +137,7 @@ class Margins:
         self, variables: str | Sequence[str] | None, by: By | None, at: Mapping[str, Any] | None
     ) -> Estimates:
         """The logarithm of the mean at each level, over that at the first."""
+        self._require_means()
         changes = changes_of(self.predictor.design, variables, self.binary)
         slopes = [change.column for change in changes if change.levels is None]
         changes = [change for change in changes if change.levels is not None]
@@ -153,14 +154,20 @@ class Margins:
         return replace(ratios, caveats=caveats, are_log_ratios=True)
 
     def means(self, by: By | None, at: Mapping[str, Any] | None) -> Estimates:
-        if self.predictor.family.task == Survival.task:
-            raise ShrinkwoodError(
-                "A model of hazards has no mean response. Average predict_survival instead."
-            )
+        self._require_means()
         means = self.by_scenario(by, at, self._mean_on)
         index = means.index.droplevel(-1) if means.index.nlevels > 1 else means.index
         subject = Subject(self.predictor.design.response_name)
-        return replace(means, index=index, subject=subject, has_null=False)
+        family = self.predictor.family
+        low, high = (0.0, 1.0) if family.per_class else family.mean(np.array([-np.inf, np.inf]))
+        return replace(means, index=index, subject=subject, has_null=False, support=(low, high))
+
+    def _require_means(self) -> None:
+        if self.predictor.family.task == Survival.task:
+            raise ShrinkwoodError(
+                "A model of hazards has no mean response. See predict_survival, or"
+                " coef_table(exponentiate=True) for hazard ratios."
+            )
 
     def by_scenario(
         self,

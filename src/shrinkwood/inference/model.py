@@ -97,7 +97,7 @@ class HasMargins(Supervised):
         >>> import shrinkwood as sw
         >>> data = sw.datasets.load("recidivism")
         >>> model = sw.GLM("arrest ~ fin + age + prio", family="logit").fit(data)
-        >>> model.marginal_means(data, at={"fin": ["no", "yes"]})["estimate"].round(2).tolist()
+        >>> model.marginal_means(data, at={"fin": [0, 1]})["estimate"].round(2).tolist()
         [0.3, 0.23]
         """
         return self._qualified(self._margins(data).means(by, at)).table(level)

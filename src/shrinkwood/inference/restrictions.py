@@ -78,7 +78,8 @@ def names_of_rows(index: pd.Index) -> dict[str, list[int]]:
     for place, key in enumerate(index):
         labels = [*map(label, key if isinstance(key, tuple) else [key])]
         for name in dict.fromkeys([":".join(labels), *labels]):
-            names.setdefault(name, []).append(place)
+            is_number = _NUMBER.fullmatch(name.removeprefix("-"))
+            names.setdefault(f"`{name}`" if is_number else name, []).append(place)
     return {f"b{place + 1}": [place] for place in range(len(index))} | names
 
 
@@ -153,7 +154,8 @@ class _Reader:
         pieces, start = list[str](), 0
         while start < len(self.text):
             number, name_and_end = _NUMBER.match(self.text, start), self._name_at(start)
-            if name_and_end and not (number and number.end() >= name_and_end[1]):
+            signed = _NUMBER.match(self.text, start + (self.text[start] == "-"))
+            if name_and_end and not (signed and signed.end() >= name_and_end[1]):
                 follows_number = _NUMBER.fullmatch("".join(pieces).rstrip().rpartition(" ")[2])
                 pieces.append(f" {'* ' * bool(follows_number)}_{len(self.names_read)} ")
                 self.names_read.append(name_and_end[0])
@@ -224,7 +226,7 @@ class _Reader:
             function = parse_expression(ast.unparse(side), atoms, str)
         except ShrinkwoodError:
             raise SyntaxError from None
-        if any(node.operation == "==" for node in function.walk()):
+        if any(node.operation == "==" or node.settings for node in function.walk()):
             raise SyntaxError
         places = {key: self._place(key) for key in function.columns()}
         moved = np.unique([*places.values()]).astype(np.intp)

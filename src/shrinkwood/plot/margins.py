@@ -10,10 +10,11 @@ from matplotlib.figure import Figure
 from shrinkwood.design.frames.table import label
 from shrinkwood.design.groups import group_in_words, joined
 from shrinkwood.errors import ShrinkwoodError, check_choice
+from shrinkwood.inference.estimates import EstimatesTable
 from shrinkwood.language import _
-from shrinkwood.plot.canvas import legend_below, literal, panel
+from shrinkwood.plot.canvas import LEGEND_ABOVE, literal, panel
 from shrinkwood.plot.chosen_terms import BOUNDS
-from shrinkwood.plot.colours import PALETTE, colour
+from shrinkwood.plot.colours import INK, PALETTE, colour
 from shrinkwood.plot.variables import label_axis
 
 _LEAST_FOR_A_BAND = 8
@@ -29,7 +30,7 @@ def marginal_means(table: pd.DataFrame, x: str | None = None, *, ax: Axes | None
     >>> import shrinkwood as sw
     >>> data = sw.datasets.load("recidivism")
     >>> model = sw.GLM("arrest ~ fin + age + prio", family="logit").fit(data)
-    >>> means = model.marginal_means(data, at={"age": range(18, 45, 2), "fin": ["no", "yes"]})
+    >>> means = model.marginal_means(data, at={"age": range(18, 45, 2), "fin": [0, 1]})
     >>> figure = sw.plot.marginal_means(means)
     """
     if not isinstance(table, pd.DataFrame) or not set(BOUNDS) <= set(table):
@@ -66,8 +67,14 @@ def marginal_means(table: pd.DataFrame, x: str | None = None, *, ax: Axes | None
             ax.plot(along, estimate, "o" if is_factor else "o-", lw=1, **style)
     if is_factor:
         ax.set_xlim(-0.5, len(places) - 0.5)
-    ax.set_ylabel(_quantity(table))
-    legend_below(ax)
+    if "p_value" in table:  # effects, and not means
+        are_ratios = isinstance(table, EstimatesTable) and table.estimates.are_log_ratios
+        ax.axhline(int(are_ratios), color=INK, lw=0.8)
+        ax.set_ylabel(_("Ratio and its interval") if are_ratios else _("Estimate and its interval"))
+    else:
+        ax.set_ylabel(_quantity(table))
+    if others:
+        ax.legend(**LEGEND_ABOVE)
     return figure
 
 
@@ -77,8 +84,6 @@ def _curve_name(names: list[str], key: tuple[Any, ...]) -> str:
 
 
 def _quantity(table: pd.DataFrame) -> str:
-    if "p_value" in table:
-        return _("Estimate and its interval")
     response = literal(table.attrs.get("response", ""))
     if response and "positive_class" in table.attrs:
         return f"P({response} = {literal(table.attrs['positive_class'])})"

@@ -23,6 +23,7 @@ from shrinkwood.design.formula.transforms import evaluate, learns
 from shrinkwood.design.frames.infinity import first_infinity
 from shrinkwood.design.frames.table import Origin, Table, as_factor, is_dask, label, refuse_dask
 from shrinkwood.design.intake import as_table
+from shrinkwood.design.lags import refuse_lags
 from shrinkwood.design.left_side import LeftSide
 from shrinkwood.design.partitioned.folders import opened
 from shrinkwood.design.partitioned.partition_schema import in_declared_order
@@ -31,6 +32,7 @@ from shrinkwood.design.roles import Roles, coded_weights, columns_named
 from shrinkwood.errors import ShrinkwoodError, check_integer, listed
 from shrinkwood.evaluation.cross_validation.related_rows import screen_related_rows
 from shrinkwood.evaluation.cross_validation.sizes import SIZES
+from shrinkwood.language import _
 from shrinkwood.numerics.seeds import child_seeds, shuffled_positions
 from shrinkwood.runtime.parallel.pieces import Pieces
 
@@ -119,6 +121,7 @@ def table_to_analyse(
         frame = _joined(pieces.map(pd.DataFrame), np.arange(sum(lengths)))
         frame.attrs = table.frame.attrs
         return Table(frame)
+    refuse_lags(terms, _("a sample of the rows"))
     if not sum(usable):
         dropped = listed(sum(gaps, Counter[str]()) or roles.only("weights").columns())
         raise ShrinkwoodError("No row is complete: each lacks one of {dropped}.", dropped=dropped)
