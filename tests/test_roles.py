@@ -19,6 +19,7 @@ ESTIMATORS = [
     if isinstance(cls := getattr(sw, name), type)
     and issubclass(cls, BaseEstimator)
     and "formula" in inspect.signature(cls).parameters
+    and cls is not sw.DiD  # it needs a panel: see tests/causal/test_did.py
 ]
 UNSUPERVISED = {"PCA", "KMeans", "Hierarchical"}
 SURVIVAL = {"Cox", "BoostingSurvival"}

@@ -107,7 +107,9 @@ def test_classes_keep_their_shares_and_their_means(kind):
     means = np.linspace(-1, 1, count)
     y = (np.roll(means, 1) if kind == "several" else means)[codes] + random.normal(size=n)
     g = pd.Series(pd.Categorical(codes, ordered=kind == "ordered"))
-    data = pd.DataFrame(random.normal(size=(n, 5))).assign(y=y, g=g.mask(y > random.logistic(size=n)))
+    data = pd.DataFrame(random.normal(size=(n, 5))).assign(
+        y=y, g=g.mask(y > random.logistic(size=n))
+    )
     tables = pd.concat(sw.impute(data, 5, 2).tables)
     half = tables["g"].astype(int) < count // 2
     assert half.mean() == pytest.approx(0.5, abs=0.02)

@@ -79,7 +79,9 @@ def test_a_surveys_degrees_of_freedom_bound_the_pooled_ones():
     estimate, total, share = rubin([fit.coef_table() for fit in pooled.models])
     complete = 30 - 10 - 3
     df = 1 / (share**2 / 3 + (complete + 3) / ((complete + 1) * complete * (1 - share)))
-    assert_allclose(pooled.coef_table()["conf_high"], estimate + stats.t.ppf(0.975, df) * total**0.5)
+    assert_allclose(
+        pooled.coef_table()["conf_high"], estimate + stats.t.ppf(0.975, df) * total**0.5
+    )
 
 
 def test_few_clusters_keep_their_correction():
