@@ -60,3 +60,19 @@ def test_the_summary_table(case):
     for name, p_value in zip(["income", "work"], case["p_values"], strict=True):
         (line,) = (line for line in repr(table).splitlines() if line.startswith(name))
         assert line.endswith(p_value_text(p_value))
+
+
+@each_case("survey", having="curves")
+def test_curves(case):
+    data, survey = design_of(case)
+    curves = sw.kaplan_meier(case["formula"], data, survey=survey)
+    points, areas = curves.survival_at([3, 8, 14]), curves.restricted_mean(12)
+    for column, of_area, name in [
+        ("survival", "estimate", "curves"),
+        ("std_error", "std_error", "errors"),
+    ]:
+        by_group = np.column_stack([points[column].to_numpy().reshape(2, 3), areas[of_area][:2]])
+        agree(by_group.ravel(), case[name], name=name)
+    agree(areas["std_error"].iloc[2], case["gap_error"])
+    agree(curves.log_rank()["chi2"], case["chi2"])
+    assert "survey's design" in str(curves.summary())

@@ -42,7 +42,7 @@ class SurveyRows:
     def units(self) -> np.ndarray:
         return np.unique(self.design.units[self.rows])
 
-    def unit_totals(self, values: np.ndarray) -> np.ndarray:
+    def _unit_totals(self, values: np.ndarray) -> np.ndarray:
         """The sums of `values`, rows by columns, in each of `units`."""
         unit = np.unique(self.design.units[self.rows], return_inverse=True)[1]
         return sparse.csr_array((np.ones(len(unit)), (unit, np.arange(len(unit))))) @ values
@@ -54,15 +54,17 @@ class SurveyRows:
         count = max(shares.shape[1], residuals.shape[1])
         if degrees_of_freedom(self.design, used.units) < 1:
             return Covariance(matrix=np.full((count, count), np.nan))
-        return described(self.design, used.units, gram(used._deviations(shares, residuals)))
+        return described(self.design, used.units, gram(used.deviations(shares * residuals, shares)))
 
-    def _deviations(self, shares: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-        influence = shares * residuals
+    def deviations(self, values: np.ndarray, shares: np.ndarray | None = None) -> np.ndarray:
+        """Rows whose `gram` is the variance of the sums of weighted `values`. If these are the
+        influence on means, a replicate divides them by its own sum of the `shares`."""
         if (replicates := self.design.replicates) is None:
-            return unit_deviations(self.design, self.units, self.unit_totals(influence))
+            return unit_deviations(self.design, self.units, self._unit_totals(values))
         factors = replicates.factors[:, self.rows]
         with np.errstate(divide="ignore", invalid="ignore"):
-            return replicate_deviations(replicates.scales, factors @ influence / (factors @ shares))
+            sums = factors @ values / (1.0 if shares is None else factors @ shares)
+        return replicate_deviations(replicates.scales, sums)
 
     def precision_of_means(self, values: np.ndarray) -> Precision:
         """Of each column, over the rows that are complete. NaN if the design cannot tell."""
@@ -74,7 +76,7 @@ class SurveyRows:
         values = values - values[0]  # so that a constant has no variance at all
         shares = weights / weights.sum()
         residuals = values - shares @ values
-        deviations = used._deviations(shares[:, None], residuals)
+        deviations = used.deviations(shares[:, None] * residuals, shares[:, None])
         variances, simple = np.sum(deviations**2, axis=0), shares @ residuals**2 / (n - 1)
         if weights.min() >= 1 < weights.mean():  # they count people, so the population is known
             simple *= 1 - n / weights.sum()

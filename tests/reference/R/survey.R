@@ -52,6 +52,43 @@ summary_answer <- function(formula, design, family) {
 }
 summarised <- function(formula, data, ...) summary_answer(formula, design_of(data, ...))
 
+# survfit's influence of each row, under the design. svykm's own errors are those of another
+# estimator, the exponential of Nelson and Aalen's.
+curve_answer <- function(formula, design, family) {
+  data <- design$variables
+  data$w <- weights(design, "sampling")
+  data$id <- seq_len(nrow(data))
+  times <- c(3, 8, 14)
+  fit_to <- function(w, group) {
+    do.call(survfit, list(update(formula, . ~ 1), data, w * (data$sex == group), id = data$id, influence = TRUE))
+  }
+  at <- function(fit) findInterval(times, fit$time)
+  widths <- function(fit) diff(pmin(c(fit$time, 12), 12))
+  figures <- function(w, data) {
+    unlist(lapply(c("f", "m"), function(group) {
+      fit <- fit_to(w, group)
+      c(fit$surv[at(fit)], fit$time[1] + sum(widths(fit) * fit$surv))
+    }))
+  }
+  if (inherits(design, "svyrep.design")) {
+    covariance <- vcov(survey::withReplicates(design, figures))
+  } else {
+    influence <- lapply(c("f", "m"), function(group) {
+      fit <- fit_to(data$w, group)
+      cbind(fit$influence.surv[, at(fit)], fit$influence.surv %*% widths(fit))
+    })
+    covariance <- vcov(survey::svytotal(do.call(cbind, influence) / data$w, design))
+  }
+  null <- do.call(coxph, list(formula, data, data$w, ties = "breslow", iter.max = 0))
+  score <- survey::svytotal(as.matrix(residuals(null, "score")), design)
+  gap <- c(0, 0, 0, -1, 0, 0, 0, 1)
+  list(
+    curves = figures(data$w), errors = unname(sqrt(diag(covariance))),
+    gap_error = sqrt(c(gap %*% covariance %*% gap)), chi2 = c(coef(score)^2 / vcov(score))
+  )
+}
+followed <- function(formula, data, ...) curve_answer(formula, design_of(data, ...))
+
 linearised <- function(formula, data, family, ...) {
   model_answer(formula, design_of(data, ...), family)
 }
@@ -97,6 +134,11 @@ list(
   means = full(summarised, "income ~ sex", fpc = "villages", domain = "age > 30"),
   replicated_means = case(
     function(...) replicated(..., answer = summary_answer), "households", "income ~ sex", type = "Fay"
+  ),
+  curves = full(followed, "Surv(months, moved) ~ sex", fpc = "villages", domain = "age > 30"),
+  late_entries = full(followed, "Surv(I(months / 3 - 1), months, moved) ~ sex"),
+  replicated_curves = case(
+    function(...) replicated(..., answer = curve_answer), "households", "Surv(months, moved) ~ sex", type = "JK1"
   ),
   jackknife = case(replicated, "households", income, family = "gaussian", type = "JK1"),
   stratified_jackknife = case(replicated, "households", insured, family = "logit", type = "JKn"),

@@ -26,11 +26,16 @@ _UNCERTAINTY = ["std_error", "conf_low", "conf_high"]
 
 
 def with_interval(
-    name: str, share: np.ndarray, std_error: np.ndarray, level: float, interval: str
+    name: str,
+    share: np.ndarray,
+    std_error: np.ndarray,
+    level: float,
+    interval: str,
+    df: float | None = None,
 ) -> dict[str, np.ndarray]:
     """The columns of a survival or of a risk, with its bounds on the scale `interval`."""
     with np.errstate(all="ignore"):
-        margins = np.outer([-1, 1], critical_value(level) * std_error / share)
+        margins = np.outer([-1, 1], critical_value(level, df) * std_error / share)
         if interval == "log-log":
             bounds = share ** np.exp(margins / np.log(share))
         else:
@@ -188,9 +193,8 @@ class SurvivalCurves(pd.DataFrame):
         """
         check_number("horizon", horizon, 0, strict=True, optional=True)
         horizon = self._common_horizon() if horizon is None else horizon
-        one_cause = self[self["cause"] == self["cause"].iloc[0]] if "cause" in self else self
-        means, firsts, pairs = {}, dict[tuple[str, ...], int](), []
-        for k, (key, rows) in enumerate(one_cause.groupby(self._keys, sort=False)):
+        names, firsts, pairs = [], dict[tuple[str, ...], int](), []
+        for k, (key, rows) in enumerate(self._of_any_event()):
             if horizon > _known_until(rows):
                 raise ShrinkwoodError(
                     "In {group}, nobody is followed beyond {last:g}. Choose a horizon of at most"
@@ -199,18 +203,27 @@ class SurvivalCurves(pd.DataFrame):
                     last=_known_until(rows),
                     horizon=self._common_horizon(),
                 )
-            means[", ".join(key)] = _counted(rows, _any_events(rows)).restricted_mean(horizon)
+            names.append(", ".join(key))
             if (first := firsts.setdefault(key[1:], k)) != k:
                 pairs.append((k, first))
-        names, (values, variances), unit = [*means], np.transpose([*means.values()]), np.eye(k + 1)
+        (values, covariance), unit = self._restricted_means(horizon), np.eye(len(names))
         contrasts = np.array([*unit, *(unit[a] - unit[b] for a, b in pairs)])
         index = pd.Index([*names, *(f"{names[a]} - {names[b]}" for a, b in pairs)], name="group")
-        covariance = Covariance(matrix=np.diag(variances))
         estimates = Estimates(index, contrasts @ values, contrasts, covariance)
         table = estimates.table(self.attrs["level"])
         table.loc[names, ["statistic", "p_value"]] = np.nan  # that a mean time is 0
         table.columns.name, table.attrs["horizon"] = f"up to {horizon:g}", horizon
         return table
+
+    def _of_any_event(self) -> Any:
+        """The key and the rows of one curve of each group."""
+        one_cause = self[self["cause"] == self["cause"].iloc[0]] if "cause" in self else self
+        return one_cause.groupby(self._keys, sort=False)
+
+    def _restricted_means(self, horizon: float) -> tuple[np.ndarray, Covariance]:
+        curves = (_counted(rows, _any_events(rows)) for _key, rows in self._of_any_event())
+        means, variances = np.transpose([curve.restricted_mean(horizon) for curve in curves])
+        return means, Covariance(matrix=np.diag(variances))
 
     def log_rank(self) -> pd.Series:
         """The test that the groups of a stratum share one hazard: `chi2`, `df`, `p_value`.
@@ -222,6 +235,9 @@ class SurvivalCurves(pd.DataFrame):
                 "The log-rank test compares groups. Name one on the right of ~, as in"
                 " 'Surv(time, event) ~ arm'."
             )
+        return pd.Series(self._log_rank_test(), ["chi2", "df", "p_value"], float)
+
+    def _log_rank_test(self) -> tuple[float, int, float]:
         excess, variance = self._excess_events(self._of_event())
         scales = np.sqrt(np.where(variance.diagonal() > 0, variance.diagonal(), 1.0))
         values, axes = np.linalg.eigh(variance / np.outer(scales, scales))
@@ -229,8 +245,7 @@ class SurvivalCurves(pd.DataFrame):
         chi2 = (
             np.sum((excess / scales @ axes[:, kept]) ** 2 / values[kept]) if kept.any() else np.nan
         )
-        df = kept.sum()
-        return pd.Series({"chi2": chi2, "df": df, "p_value": special.chdtrc(df, chi2)}, dtype=float)
+        return chi2, kept.sum(), special.chdtrc(kept.sum(), chi2)
 
     def _excess_events(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """By group, the events beyond those expected, and their hypergeometric covariance."""
@@ -256,11 +271,17 @@ class SurvivalCurves(pd.DataFrame):
             variance += np.diag(shares @ spread) - (shares * spread) @ shares.T
         return excess, variance
 
+    def _about_rows(self) -> list[str]:
+        return []
+
     def summary(self) -> Summary:
         """The medians or, with competing risks, the last risks; and the log-rank test."""
         about, medians, statuses = self.attrs, self.medians(), self._design.statuses
         n_causes = self["cause"].nunique() if "cause" in self else 1
-        opening = [rows_used(medians["n"].sum() // n_causes, about["n_dropped"])]
+        opening = [
+            rows_used(medians["n"].sum() // n_causes, about["n_dropped"]),
+            *self._about_rows(),
+        ]
         if n_causes == 1:
             opening.insert(0, _("Event: {event}.", event=about["event"]))
         shown = pd.DataFrame({_("Rows"): medians["n"], _("Events"): medians["n_events"]})

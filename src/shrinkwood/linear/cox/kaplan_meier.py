@@ -8,11 +8,14 @@ import numpy as np
 from shrinkwood.design.frames.table import is_dask
 from shrinkwood.design.intake import training_sample
 from shrinkwood.design.response.censored_times import Survival, picks_values
+from shrinkwood.design.roles import Roles
+from shrinkwood.design.survey import Survey
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
 from shrinkwood.estimator.competing import with_cause
 from shrinkwood.families.cox import entry_of, survival_of
 from shrinkwood.linear.cox.curve_groups import curve_groups
 from shrinkwood.linear.cox.curves import SurvivalCurves, with_interval
+from shrinkwood.linear.cox.survey_curves import SurveyCurves, WeightedCurve
 from shrinkwood.numerics.censored import count_at, product_limit
 
 
@@ -21,6 +24,7 @@ def kaplan_meier(
     data: Any,
     *,
     cause: str | int | None = None,
+    survey: Survey | None = None,
     level: float = 0.95,
     interval: str = "log",
 ) -> SurvivalCurves:
@@ -36,6 +40,7 @@ def kaplan_meier(
             "Surv(start, stop, event)" lets rows enter late. In "Surv(time, cause)", 0 or a label
             marks the censored times, and the other values compete.
         cause: the one to keep. By default all have curves, and tests and predictions are of 1.
+        survey: a `Survey`. Curves are then weighted, and errors and tests follow its design.
         interval: the scale of the intervals: "log", "log-log" or "plain".
 
     >>> import shrinkwood as sw
@@ -52,7 +57,8 @@ def kaplan_meier(
             "kaplan_meier takes a formula and then a table in memory, as in"
             " kaplan_meier('Surv(time, event) ~ arm', data)."
         )
-    sample = with_cause(training_sample(formula, data, task="survival"), cause)
+    sample = training_sample(formula, data, task="survival", roles=Roles(survey=survey))
+    sample = with_cause(sample, cause)
     design, groups, start = sample.design, curve_groups(sample), entry_of(sample)
     design.formula.check_taken_by(
         "kaplan_meier", smooths=False, absorbs=False, takes_instruments=False, takes_strata=True
@@ -60,6 +66,11 @@ def kaplan_meier(
     causes = []
     if design.statuses and design.statuses.competing and not picks_values(design.formula.response):
         causes = design.statuses.causes if cause is None else design.statuses.events
+    if survey is not None and (causes or survival_of(sample).competing is not None):
+        raise ShrinkwoodError(
+            "A survey's curves cannot have competing risks. Give Surv a true/false event, or use"
+            " Cox with cause and survey."
+        )
     parts, entries = [], {}
     for key, rows in groups.items():
         response = survival_of(sample).take(rows)
@@ -69,12 +80,16 @@ def kaplan_meier(
             else [_survival(response, level, interval)]
         )
         for columns in curves:
+            if survey is not None:
+                columns |= WeightedCurve(sample, rows).columns(level, interval)
             labels = zip(("group", "stratum"), key, strict=False)
             parts.append({k: np.full(len(columns["time"]), v, object) for k, v in labels} | columns)
         if start is not None:
             entries[key] = np.sort(start[rows][start[rows] > start.min()])
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    table = SurvivalCurves.of(columns, design, entries)
+    table = (SurvivalCurves if survey is None else SurveyCurves).of(columns, design, entries)
+    if isinstance(table, SurveyCurves):
+        table.keep_sample(sample)
     table.attrs = {
         "formula": formula,
         "time": design.time_name,
