@@ -16,6 +16,7 @@ from shrinkwood.cli.paper import (
     show_table,
 )
 from shrinkwood.cli.settings import several_columns
+from shrinkwood.cli.survey import SurveyOptions, with_survey_options
 from shrinkwood.cli.work import compute
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ shrinkwood describe recidivism age race prio --by fin --tests -o table1.docx
 
 
 @with_reading_options
+@with_survey_options
 def describe(
     data: Data,
     columns: Annotated[
@@ -48,6 +50,7 @@ def describe(
     digits: Digits = None,
     lang: Language = None,
     *,
+    sampling: SurveyOptions,
     reading: "Options",
 ) -> None:
     """Print who was studied: each column's figures, in all and by group.
@@ -64,6 +67,7 @@ def describe(
             columns or None,
             None if by is None else several_columns(by),
             weights=weights,
+            survey=sampling.survey(weights),
             labels=renamed,
             median=None if median is None else several_columns(median),
             tests=tests,

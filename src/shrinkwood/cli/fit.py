@@ -10,6 +10,7 @@ from shrinkwood.cli.inputs import Data, load_table, save_model, with_reading_opt
 from shrinkwood.cli.options import Language, option
 from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.settings import flag, read_settings, several_columns, split_arguments
+from shrinkwood.cli.survey import SurveyOptions, with_survey_options
 from shrinkwood.cli.terminal import echo, printable, tell
 from shrinkwood.cli.work import Scheduler, compute
 from shrinkwood.design.partitioned.folder_files import files_of
@@ -47,6 +48,7 @@ _UNFIT = {
 
 
 @with_reading_options
+@with_survey_options
 def fit(
     context: typer.Context,
     data: Data,
@@ -66,6 +68,7 @@ def fit(
     scheduler: Scheduler = None,
     lang: Language = None,
     *,
+    sampling: SurveyOptions,
     reading: "Options",
 ) -> None:
     """Fit one model and print its summary.
@@ -90,7 +93,7 @@ def fit(
 
     def fit_and_summarise() -> tuple["Model", str]:
         oriented = formula if positive is None else with_positive(formula, table, positive)
-        unfitted = set_up(model, oriented, table, task, given, positive)
+        unfitted = set_up(model, oriented, table, task, given, positive, sampling)
         if exponentiate and not _has_ratios(unfitted):
             raise ShrinkwoodError(
                 "--exponentiate needs a model whose coefficients are the logs of ratios, such as"
@@ -101,7 +104,7 @@ def fit(
                 "--scheduler does not apply: with these settings, this model has no work to send"
                 " to a cluster unless DATA is a folder of files. Leave it out."
             )
-        warn_of_unfit_columns(formula, example, given)
+        warn_of_unfit_columns(formula, example, given | sampling.given)
         fitted = unfitted.fit(table)
         parts = [fitted.summary()]
         if exponentiate and _has_ratios(fitted):
@@ -139,6 +142,7 @@ def set_up(
     task: Any,
     given: dict[str, str | bool],
     positive: str | None,
+    sampling: SurveyOptions,
 ) -> "Model":
     """The model that the options describe, not yet fitted."""
     from shrinkwood.design.formula.terms import response_of
@@ -169,7 +173,15 @@ def set_up(
         for key in entry_named(name).model_class(task)().protocol.setting_names()
         if key != "formula"
     ]
-    settings = read_settings(given, accepted, name)
+    settings = read_settings(given, [key for key in accepted if key != "survey"], name)
+    if sampling.given and "survey" not in accepted:
+        raise ShrinkwoodError(
+            "{name} cannot follow a survey's design. Use a model such as ols, logit or cox, or give"
+            " --weights alone.",
+            name=name,
+        )
+    if sampling.given:
+        settings["survey"] = sampling.survey(settings.pop("weights", None))
     if isinstance(settings.get("estimator"), str):
         settings["estimator"] = make_model(settings["estimator"], task, n_classes)
     if members := settings.get("estimators"):

@@ -1,15 +1,14 @@
 """What commands read: a file, standard input or a bundled data set, and the options for it."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shrinkwood.cli.options import option, repeated
+from shrinkwood.cli.options import repeated, shared_option, with_signature
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.progress import progress
 
@@ -29,13 +28,7 @@ Data = Annotated[
 ]
 
 
-def _option(name: str, kind: Any, flag: str, metavar: str, about: str) -> inspect.Parameter:
-    described = Annotated[kind | None, option(flag, metavar, about, "Reading the table")]
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=described
-    )
-
-
+_option = partial(shared_option, panel="Reading the table")
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 _READING = [
     _option("sheet", str, "--sheet", "NAME", "A workbook's sheet: its name, or its place from 1."),
@@ -79,10 +72,7 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
         with progress():
             command(**arguments, reading=_options(given))
 
-    parameters = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
-    gathered.__signature__ = inspect.Signature(parameters + _READING)  # type: ignore[attr-defined]
-    gathered.__annotations__ = {p.name: p.annotation for p in parameters + _READING}
-    return gathered
+    return with_signature(gathered, command, "reading", _READING)
 
 
 def _options(given: dict[str, Any]) -> "Options":

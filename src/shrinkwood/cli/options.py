@@ -1,6 +1,8 @@
 """What the commands' options have in common."""
 
+import inspect
 from collections import Counter
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -31,6 +33,26 @@ def _choose_language(named: object) -> None:
 
 def option(flags: str, metavar: str, about: str, panel: str | None = None) -> Any:
     return typer.Option(*flags.split(), metavar=metavar, help=about, rich_help_panel=panel)
+
+
+def shared_option(
+    name: str, kind: Any, flag: str, metavar: str, about: str, *, panel: str
+) -> inspect.Parameter:
+    """One of a set that several commands take, and receive as a single argument."""
+    described = Annotated[kind | None, option(flag, metavar, about, panel)]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=described
+    )
+
+
+def with_signature(
+    wrapper: Any, command: Callable[..., None], gathered: str, options: list[inspect.Parameter]
+) -> Callable[..., None]:
+    """The parser sees `command`'s parameters, with `options` in the place of `gathered`."""
+    parameters = [p for p in inspect.signature(command).parameters.values() if p.name != gathered]
+    wrapper.__signature__ = inspect.Signature(parameters + options)
+    wrapper.__annotations__ = {p.name: p.annotation for p in parameters + options}
+    return wrapper
 
 
 Language = Annotated[

@@ -14,6 +14,7 @@ from shrinkwood.cli.inputs import Data, bundled, load_table, save_model, with_re
 from shrinkwood.cli.options import Language, option
 from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.settings import several_columns
+from shrinkwood.cli.survey import SurveyOptions, with_survey_options
 from shrinkwood.cli.terminal import console, echo, print_table, printable, tell
 from shrinkwood.cli.work import Scheduler, compute
 from shrinkwood.design.partitioned.folders import files_of, load_partitions
@@ -53,6 +54,7 @@ _effect = partial(option, panel="The effect of a treatment")
 
 
 @with_reading_options
+@with_survey_options
 def report(
     context: typer.Context,
     data: Data,
@@ -151,6 +153,7 @@ def report(
     scheduler: Scheduler = None,
     lang: Language = None,
     *,
+    sampling: SurveyOptions,
     reading: "Options",
 ) -> None:
     """Compare models on unseen rows, say what not to trust, and write one HTML page.
@@ -176,7 +179,9 @@ def report(
         tell(sentence)
     if (new is not None or test is not None) and files:
         example = table.partitions[0].compute()  # only values tell identifiers and levels
-    roles = Roles(groups=groups, time=time, weights=weights, cluster=cluster)
+    survey = sampling.survey(weights)
+    weights = None if survey else weights
+    roles = Roles(groups=groups, time=time, weights=weights, cluster=cluster, survey=survey)
     new_rows, test_rows = (
         None
         if source is None
@@ -208,6 +213,7 @@ def report(
         time=time,
         independent=independent or None,
         weights=weights,
+        survey=survey,
         sample_size=sample_size,
         treatment=treatment,
         panel=panel and several_columns(panel),

@@ -17,6 +17,7 @@ from shrinkwood.cli.paper import (
     show_table,
 )
 from shrinkwood.cli.settings import several_columns
+from shrinkwood.cli.survey import SurveyOptions, with_survey_options
 from shrinkwood.cli.work import compute
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.estimator.registry import entry_named
@@ -36,6 +37,7 @@ _Text = str | None
 
 
 @with_reading_options
+@with_survey_options
 def table(
     data: Data,
     formulas: Annotated[list[str], typer.Argument(metavar="FORMULA...", help="One per column.")],
@@ -93,6 +95,7 @@ def table(
     ] = False,
     lang: Language = None,
     *,
+    sampling: SurveyOptions,
     reading: "Options",
 ) -> None:
     """Print regressions side by side, as a paper shows them.
@@ -122,14 +125,14 @@ def table(
 
     def fitted(formula: str) -> Any:
         oriented = formula if positive is None else with_positive(formula, frame, positive)
-        unfitted = set_up(model, oriented, frame, None, given, positive)
+        unfitted = set_up(model, oriented, frame, None, given, positive, sampling)
         if not unfitted.protocol.capabilities.has_inference:
             raise ShrinkwoodError(
                 "{model} gives no standard errors. Leave --model out, or choose one such as ols,"
                 " logit or poisson.",
                 model=model,
             )
-        warn_of_unfit_columns(formula, frame, given)
+        warn_of_unfit_columns(formula, frame, given | sampling.given)
         unfitted.fit(frame)
         advance(1)
         return unfitted

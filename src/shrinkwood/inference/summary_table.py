@@ -20,7 +20,7 @@ from shrinkwood.design.groups import (
     joined,
 )
 from shrinkwood.design.intake import as_table
-from shrinkwood.design.roles import coded_weights, role_vector
+from shrinkwood.design.roles import coded_weights, is_same_role, role_vector
 from shrinkwood.design.survey import Survey, columns_set_aside
 from shrinkwood.design.survey_design import SurveyDesign
 from shrinkwood.design.wording import Wording, with_labels
@@ -130,7 +130,7 @@ def summary_table(
     aside += columns_set_aside(survey, table.names)
     surveyed = None
     if survey is not None:
-        if weights is not None:
+        if weights is not None and not is_same_role(weights, survey.weights):
             raise ShrinkwoodError("A survey has its weights. Write Survey(weights=...) alone.")
         design = SurveyDesign.of(survey, table)
         surveyed, weights = SurveyRows(design, np.flatnonzero(design.weights)), design.weights

@@ -144,6 +144,7 @@ def report(
         loading: the Python expression that gives `data`, for the lines that reproduce the report.
         on_answer: called with the report as soon as its answer is known, before its page is drawn.
         options: those of `compare`, such as `models`, `cv`, `groups`, `time` and `independent`.
+            With a `survey`, the classical table follows its design.
 
     >>> import shrinkwood as sw
     >>> data = sw.datasets.load("prostate")
@@ -201,6 +202,8 @@ def report(
                 options["sample_size"] = sample_size
             if positive is not None:
                 formula = with_positive(formula, table.frame, positive)
+            if "survey" in options and (se or cluster):
+                raise ShrinkwoodError("A survey sets the errors. Leave se and cluster out.")
             se_settings = _se_settings(se, cluster, table)
             if cluster is not None:
                 formula, options = _with_cluster(formula, table, label(cluster), options)
@@ -244,7 +247,7 @@ def _check_test(test: Any, formula: str, *, is_comparison: bool) -> None:
 
 def _roles(formula: str, options: dict[str, Any], cluster: str | None) -> Roles:
     """Those whose gaps cost a row. A cluster that `_with_cluster` makes the groups is one."""
-    roles = Roles(**{role: options.get(role) for role in ("weights", "groups", "time")})
+    roles = Roles(**{role: options.get(role) for role in ("weights", "groups", "time", "survey")})
     if not isinstance(cluster, str) or options.keys() & {"groups", "time"}:
         return roles
     return roles if label(cluster) in named_columns(formula) else roles.overridden(groups=cluster)
