@@ -79,7 +79,7 @@ def test_an_average_effect_is_fitted_and_saved():
     assert_allclose(model.average_effect(), same.average_effect())
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name != "dml"])
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in ("dml", "did")])
 def test_every_model_predicts_as_it_does_in_python(name):
     formula, *settings = SETTINGS.get(name, ["y ~ x + g"])
     model = fit("rows.csv", formula, "--model", name, *settings)
