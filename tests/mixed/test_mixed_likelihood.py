@@ -82,10 +82,11 @@ def slope_of(point, moves):
     return sum(np.vdot(*pair) for pair in zip(point.gradients, moves, strict=True))
 
 
-@pytest.mark.parametrize("reml", [True, False])
+@pytest.mark.parametrize(("reml", "is_singular"), [(True, False), (False, False), (True, True)])
 @pytest.mark.parametrize("terms", STRUCTURES)
-def test_the_gaussian_deviance_and_its_gradient(terms, reml):
+def test_the_gaussian_deviance_and_its_gradient(terms, reml, is_singular):
     sample, groupings, x, lambdas, moves = problem(sw.Mixed(f"y ~ x + {terms}", weights="w"))
+    lambdas[0][:, 0] *= not is_singular
     weights, columns = sample.row_weights, np.column_stack([x, sample.y])
     likelihood = ProfiledLikelihood(RandomMatrix(groupings), columns, weights, sample.n, reml)
     point = likelihood.evaluate(lambdas, None, None)

@@ -26,9 +26,11 @@ from shrinkwood.mixed.satterthwaite import Satterthwaite
 from shrinkwood.mixed.variances import variance_pivots
 from shrinkwood.numerics.products import gram, weighted
 from shrinkwood.numerics.qr import QRFactor
+from shrinkwood.runtime.parallel.threads import row_blocks
 from shrinkwood.runtime.records import saved
 
 _BARELY_POSITIVE = 1e-3  # sampling errors
+_ROWS_AT_ONCE = 16_384
 _NO_LEVEL_LEFT = 1e-3
 
 
@@ -121,14 +123,15 @@ def _gaussian(
     if pooled.rss <= 1e-24 * qr.centred_lengths()[-1] ** 2 or rows.n_repeated <= basis.rank:
         raise exact_fit_error()
     columns = np.empty((rows.n, basis.rank + 1))
-    columns[:, :-1] = x = basis.of(dense(rows))
-    columns[:, -1] = y - x @ pooled.effects
+    for block in row_blocks(rows.n, _ROWS_AT_ONCE):
+        columns[block, :-1] = x = basis.of(dense(rows.take(block)))
+        columns[block, -1] = y[block] - x @ pooled.effects
     constant, unit = reml * np.log(np.abs(basis.whitener[basis.kept].diagonal())).sum(), 1.0
     if (prior := rows.prior_weights) is not None:
         unit = float(np.average(prior, weights=rows.counts))
         constant += weighted(rows.counts, np.log(prior / unit)).sum() / 2
     likelihood = ProfiledLikelihood(z, columns, rows.weights, rows.n_repeated, reml)
-    return _Problem(likelihood, basis, x, pooled.effects, constant, unit)
+    return _Problem(likelihood, basis, columns[:, :-1], pooled.effects, constant, unit)
 
 
 def _generalised(

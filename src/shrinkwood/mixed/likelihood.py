@@ -13,8 +13,11 @@ from shrinkwood.mixed.cholesky import (
     Vectors,
     each_times,
     inner_products,
+    summed_outer,
 )
 from shrinkwood.numerics.products import gram
+
+_WELL_CONDITIONED = 0.01
 
 
 class GivenVariances(NamedTuple):
@@ -91,13 +94,9 @@ class ProfiledLikelihood:
         residual = inverse[-1] * root[-1, -1]  # (-β, 1)
         logs = 2 * self._powers @ np.log(root.diagonal())
 
-        # The sums of squares have the gradient -2 Σ a s', for a = Z'V⁻¹(X, y) and s = `solved`.
-        fitted = self.z.symmetric_times(self._products, each_times(lambdas, solved))
-        precision, gradients = (inverse.T * self._powers) @ inverse, factorisation.gradient()
-        for gradient, sums, part, s in zip(gradients, self._sums, fitted, solved, strict=True):
-            count, width = s.shape[:2]
-            a = np.subtract(sums, part, out=part).reshape(count * width, -1)
-            outer = (a @ s.reshape(len(a), -1).T).reshape(count, width, count, width)
+        precision = (inverse.T * self._powers) @ inverse
+        gradients = factorisation.gradient()
+        for gradient, outer in zip(gradients, self._outer_sums(lambdas, solved), strict=True):
             gradient -= 2 * np.einsum("cd,cadb->ab", precision, outer)
         given = GivenVariances(gram(inverse[:-1, :-1]), [s[:-1] for s in solved])
         return Evaluation(
@@ -111,3 +110,16 @@ class ProfiledLikelihood:
             given_variances=lambda: given,
             noise=np.finfo(float).eps * np.max(self._gram.diagonal() / root.diagonal() ** 2),
         )
+
+    def _outer_sums(self, lambdas: list[np.ndarray], solved: Vectors) -> list[np.ndarray]:
+        """For each factor, Σ as' over its levels, as (c, q, c, q): the gradient of RR' is made of
+        them. Here s is `solved`, and a = Z'V⁻¹(X, y), which is Λ⁻ᵀs unless Λ is singular."""
+        spectra = [np.linalg.svd(factor, compute_uv=False) for factor in lambdas]
+        if all(values[-1] > _WELL_CONDITIONED * values[0] for values in spectra):
+            return [
+                np.einsum("ea,cedb->cadb", np.linalg.inv(factor), summed_outer(s, s))
+                for factor, s in zip(lambdas, solved, strict=True)
+            ]
+        fitted = self.z.symmetric_times(self._products, each_times(lambdas, solved))
+        parts = zip(self._sums, fitted, solved, strict=True)
+        return [summed_outer(sums - part, s) for sums, part, s in parts]

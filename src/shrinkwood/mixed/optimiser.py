@@ -5,7 +5,6 @@ correlation of one is therefore an ordinary minimum, and a false one is a saddle
 shows. That Hessian comes from differences of the exact gradient.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -22,6 +21,7 @@ _NEAR, _CONVERGED, _ACCEPTABLE = 1e-6, 1e-13, 1e-6
 _LEAST_SHRINKAGE = 0.04
 # In the units of a `Chart`.
 _SAME_HESSIAN, _ZERO, _FLAT = 3e-5, 1e-4, 1e-5
+_STARTS = (None, 0.05, 5.0)  # multiples of the identity; None is scoring from it
 _FEW_LEVELS = 60
 _MOST_NOISE = 1e-4
 
@@ -87,12 +87,16 @@ def moments(point: Evaluation) -> list[np.ndarray]:
 
 
 def minimise(likelihood: MixedLikelihood) -> tuple[Evaluation, Curvature]:
-    """The lowest minimum found. With few levels there may be several, so it starts thrice."""
-    minima = []
+    """The lowest minimum found. A gaussian deviance with few levels may have several, so it starts
+    thrice; any other starts again only after a failure."""
+    is_gaussian, minima = np.isfinite(likelihood.residual_df), []
+    tries_all = is_gaussian and likelihood.z.groupings[0].n_levels <= _FEW_LEVELS
     with np.errstate(all="ignore"):  # a step that overflows is shortened
-        for scale in _starts(likelihood):
+        for scale in _STARTS:
             with suppress(np.linalg.LinAlgError):
                 minima.append(_from_start(likelihood, scale))
+            if minima and not tries_all:
+                break
     if not minima:
         raise ShrinkwoodError(
             "The mixed model did not converge. Look for extreme values, or simplify the random"
@@ -101,12 +105,6 @@ def minimise(likelihood: MixedLikelihood) -> tuple[Evaluation, Curvature]:
     lowest = min(point.deviance for point, _ in minima)
     point, curvature = next(pair for pair in minima if pair[0].deviance <= lowest + _ACCEPTABLE)
     return with_least_spread(likelihood, point, _ZERO, 0.0), curvature
-
-
-def _starts(likelihood: MixedLikelihood) -> Iterator[float | None]:
-    yield None
-    if likelihood.z.groupings[0].n_levels <= _FEW_LEVELS:
-        yield from (0.05, 5.0)
 
 
 def _from_start(likelihood: MixedLikelihood, scale: float | None) -> tuple[Evaluation, Curvature]:
@@ -232,16 +230,16 @@ def _secant_steps(
     gradient, distance, rounding = chart.gradient(point), 0.0, _rounding(likelihood, point)
     if eigenvalues[0] < -100 * _FLAT:  # leave a saddle, even where the gradient is zero
         escape = -np.copysign(0.5, gradient @ axes[:, 0]) * axes[:, 0] - inverse @ gradient
-        if found := _line_search(chart, point, escape, point.deviance - rounding):
-            return found[0], np.inf, np.inf
+        if accepted := _line_search(chart, point, escape, point.deviance - rounding):
+            return accepted[0], np.inf, np.inf
     for _ in range(_MOST_SECANTS):
         direction = -inverse @ gradient
         decrement = -direction @ gradient
         if decrement < _CONVERGED + rounding * point.noise or distance > 1:
             break
-        if not (found := _line_search(chart, point, direction, point.deviance + rounding)):
+        if not (accepted := _line_search(chart, point, direction, point.deviance + rounding)):
             break
-        point, step = found
+        point, step = accepted
         distance, change = distance + float(np.linalg.norm(step)), chart.gradient(point) - gradient
         gradient = gradient + change
         if step @ change <= 0:
