@@ -145,6 +145,7 @@ def set_up(
     sampling: SurveyOptions,
 ) -> "Model":
     """The model that the options describe, not yet fitted."""
+    from shrinkwood.design.formula.syntax import parse_syntax
     from shrinkwood.design.formula.terms import response_of
     from shrinkwood.design.frames.table import is_dask
     from shrinkwood.design.intake import training_sample
@@ -167,7 +168,7 @@ def set_up(
         )
         sample = training_sample(*rows, task=task, missing="keep", roles=roles)
         task, n_classes = sample.task, 0 if sample.classes is None else sample.n_classes
-    name = name or plain_model(task, n_classes)
+    name = name or ("mixed" if parse_syntax(formula).random else plain_model(task, n_classes))
     accepted = [
         key
         for key in entry_named(name).model_class(task)().protocol.setting_names()
