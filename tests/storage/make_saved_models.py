@@ -85,6 +85,7 @@ KINDS = {
     "boosting-classifier": lambda: sw.BoostingClassifier(CLASSES, n_trees=5),
     "causal-forest": lambda: sw.CausalForest(NUMBER, treatment="treated", n_trees=50),
     "dml": lambda: sw.DML(NUMBER, treatment="treated", learner="ols"),
+    "did": lambda: sw.DiD("y ~ x", treatment="law", panel=("firm", "year")),
     "bagging-regressor": lambda: sw.BaggingRegressor(NUMBER, estimator=sw.OLS(), n_estimators=2),
     "bagging-classifier": lambda: sw.BaggingClassifier(CLASS, n_estimators=3),
     "ensemble": lambda: sw.Ensemble(NUMBER, estimators=[sw.OLS(), sw.TreeRegressor(cv=3)]),
@@ -130,6 +131,7 @@ def rows(n=80, seed=0):
             "state": pd.Categorical(np.where(blurred > 0, "ill", "well"), ["well", "ill"]),
             "firm": np.arange(n) // 8,
             "year": 2001 + np.arange(n) % 8,
+            "law": np.arange(n) % 8 >= np.array([3, 5, 8, 8])[np.arange(n) // 8 % 4],
         }
     )
 
@@ -143,7 +145,7 @@ def results(model, table):
     """Every result that the model gives for these rows, as lists."""
     if isinstance(model, sw.TextFeatures):
         return {"transform": model.transform(table["note"]).toarray().tolist()}
-    if isinstance(model, sw.DML):
+    if isinstance(model, sw.DML | sw.DiD):
         return {"average_effect": model.average_effect().tolist()}
     methods = ["predict", "predict_proba", "transform", "outside_domain"]
     found = {name: getattr(model, name)(table) for name in methods if hasattr(model, name)}
