@@ -19,7 +19,7 @@ from shrinkwood.cli.paper import (
 from shrinkwood.cli.settings import several_columns
 from shrinkwood.cli.survey import SurveyOptions, with_survey_options
 from shrinkwood.cli.work import compute
-from shrinkwood.errors import ShrinkwoodError, check_choice
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.estimator.registry import entry_named
 from shrinkwood.language import _
 
@@ -67,6 +67,11 @@ def table(
     lags: Annotated[
         _Text, option("--lags", "N", "The lags of Newey and West's errors.", _FIT)
     ] = None,
+    imputations: Annotated[
+        int | None,
+        option("--imputations", "M", "Fill the gaps so many times, and pool the fits.", _FIT),
+    ] = None,
+    seed: Annotated[int | None, option("--seed", "N", "That of the imputations.", _FIT)] = None,
     positive: Annotated[
         _Text,
         option("--positive", "LEVEL", "Of two classes, the one that coefficients speak of.", _FIT),
@@ -102,7 +107,10 @@ def table(
 
     The variable labels of a Stata or SPSS file name the rows.
     """
+    from shrinkwood.design.frames.table import Table
     from shrinkwood.design.left_side import with_positive
+    from shrinkwood.imputation.multiple import impute
+    from shrinkwood.imputation.plan import settings_for
     from shrinkwood.inference.side_by_side import regression_table
     from shrinkwood.runtime.progress import progress
 
@@ -111,6 +119,9 @@ def table(
     if names and not len(names) == len(set(names)) == len(formulas):
         raise ShrinkwoodError("Give --name once for each formula, each time with another name.")
     check_choice("--statistic", statistic, ("se", "ci"))
+    check_integer("--imputations", imputations, 2, optional=True)
+    if seed is not None and imputations is None:
+        raise ShrinkwoodError("--seed serves only with --imputations.")
     renamed, added = labels_given(labels), _rows_given(rows or [])
     settings = {
         "se": se,
@@ -123,7 +134,7 @@ def table(
     given: dict[str, str | bool] = {key: text for key, text in settings.items() if text is not None}
     frame = read_for_table(data, reading, output, digits)
 
-    def fitted(formula: str) -> Any:
+    def model_of(formula: str) -> Any:
         oriented = formula if positive is None else with_positive(formula, frame, positive)
         unfitted = set_up(model, oriented, frame, None, given, positive, sampling)
         if not unfitted.protocol.capabilities.has_inference:
@@ -133,12 +144,16 @@ def table(
                 model=model,
             )
         warn_of_unfit_columns(formula, frame, given | sampling.given)
-        unfitted.fit(frame)
-        advance(1)
         return unfitted
 
     def side_by_side() -> Any:
-        models = list(map(fitted, formulas))
+        unfitted, imputed, models = [*map(model_of, formulas)], None, []
+        if imputations is not None:
+            shared = settings_for(unfitted, Table(frame))
+            imputed = impute(frame, imputations, **shared, random_state=seed or 0)
+        for column in unfitted:
+            models.append(column.fit(frame) if imputed is None else imputed.fit(column))
+            advance(1)
         return regression_table(
             dict(zip(names, models, strict=True)) if names else models,
             keep=None if keep is None else several_columns(keep),

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from shrinkwood.design.frames.table import Table, label
+from shrinkwood.design.frames.table import Table, as_frame, label
 from shrinkwood.design.intake import NoRowsError, as_table
 from shrinkwood.design.survey import columns_set_aside
 from shrinkwood.errors import ShrinkwoodError, check_integer, listed
@@ -84,11 +84,12 @@ def impute(
     check_integer("iterations", iterations, 1)
     if not (cluster is None or isinstance(cluster, str)):
         raise ShrinkwoodError("cluster must be the name of one column of the table.")
-    table = as_table(data)
+    frame = as_frame(data)
+    frame = as_table(data).frame if frame is None else frame
     column = None if cluster is None else label(cluster)
     formulas, names = _as_list("formula", formula), [*map(label, _as_list("required", required))]
     settings = _Settings(m, iterations, formulas, column, names, as_seed(random_state), n_jobs)
-    return Imputations(Table(table.frame.copy(deep=False)), settings)
+    return Imputations(frame.copy(deep=False), settings)
 
 
 def _as_list(name: str, texts: object) -> list[str]:
@@ -105,8 +106,9 @@ class Imputations(PrintsSummary):
         data: the table with its gaps.
     """
 
-    def __init__(self, table: Table, settings: _Settings) -> None:
-        self.data, self._table, self._settings = table.frame, table, settings
+    def __init__(self, data: pd.DataFrame, settings: _Settings) -> None:
+        table = Table(data)
+        self.data, self._table, self._settings = data, table, settings
         required = table.frame.iloc[:, [*map(table.position, settings.required)]]
         self._rows = np.flatnonzero(required.notna().all(axis=1))
         if not len(self._rows):
@@ -131,7 +133,7 @@ class Imputations(PrintsSummary):
         for variable in self._model.incomplete:
             if variable.name not in except_for:
                 position, rows = self._table.position(variable.name), np.arange(len(self.data))
-                column = self._table.series(variable.name)
+                column = self.data.iloc[:, position]
                 for table, fills in zip(tables, self._fills, strict=True):
                     donors = variable.rows_holding(fills[variable.name])
                     rows[self._rows[variable.gaps]] = self._rows[donors]
@@ -149,7 +151,7 @@ class Imputations(PrintsSummary):
         formula, model = _checked_formula(model), clone(model)
         if not self._model.suits(formula, self._rows_used):
             formulas = [formula, *(self._settings.formulas or ["~ ."])]
-            return Imputations(self._table, replace(self._settings, formulas=formulas))._fit(model)
+            return Imputations(self.data, replace(self._settings, formulas=formulas))._fit(model)
         return self._fit(model)
 
     def _fit(self, model: Supervised) -> Pooled:

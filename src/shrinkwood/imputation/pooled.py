@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.intake import as_table
+from shrinkwood.design.frames.table import as_frame
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.inference.estimates import Estimates, EstimatesTable
 from shrinkwood.inference.pooling import Imputed, pool
@@ -140,7 +140,7 @@ class Pooled(PrintsSummary):
 
     def _filled(self, data: Any) -> Sequence[Any]:
         """For each fit, its own table in the place of the one with gaps."""
-        is_imputed = data is None or as_table(data).frame.equals(self._data)
+        is_imputed = data is None or self._data.equals(as_frame(data))
         return self.tables if is_imputed else [data] * len(self.tables)
 
     def _pooled_table(self, tables: Sequence[EstimatesTable], level: float) -> pd.DataFrame:
