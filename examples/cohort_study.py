@@ -48,4 +48,6 @@ for number, table in enumerate(tables, 1):
     sw.write_table(table, f"table{number}.docx")
     sw.write_table(table, f"table{number}.tex")
 
-sw.plot.coefficients(models, terms=terms, exponentiate=True).savefig("cohort_study.png")
+sw.plot.coefficients(models, terms=terms, exponentiate=True, labels=labels).savefig(
+    "cohort_study.png"
+)

@@ -23,6 +23,16 @@ def test_table_is_that_of_the_library(tmp_path):
     assert docx.Document(path).tables[0].cell(2, 0).text == "Âge"
 
 
+def test_intervals_and_rows_of_the_users_own():
+    options = "--statistic ci --level 0.9 --exponentiate --row Sample=All --row AIC="
+    printed = run("table", "recidivism", "arrest ~ prio", *options.split())
+    assert ("OR (90% CI)" in printed, "\nSample " in printed, "AIC" in printed) == (
+        True,
+        True,
+        False,
+    )
+
+
 def test_a_files_variable_labels_name_the_rows(tmp_path):
     pytest.importorskip("pyreadstat")
     small_table().to_stata(tmp_path / "t.dta", variable_labels={"x": "Dose"})

@@ -3,13 +3,13 @@
 import re
 
 import shrinkwood as sw
-from shrinkwood.inference import summary_table
+from shrinkwood.inference import summary_layout
 from tests.reference.support import agree, data_of, each_case
 
 
 def figures_and_p_value(case, monkeypatch, row, **settings):
     """The numbers in the groups' cells, by row, with every digit."""
-    monkeypatch.setattr(summary_table, "p_value_text", lambda p: repr(float(p)))
+    monkeypatch.setattr(summary_layout, "p_value_text", lambda p: repr(float(p)))
     column, by = case["formula"].split(" ~ ")
     settings |= case["settings"] | {"digits": 12, "tests": True}
     rows = sw.summary_table(data_of(case), column, by, **settings).rows[1 + len(case["settings"]) :]

@@ -136,15 +136,23 @@ def _thresholds(stars: Any) -> list[float]:
 
 
 def _merged(columns: list[TableColumn]) -> list[TableRow]:
-    """Each row once, as it first appears. An equation's rows stay together, its constants last."""
+    """Each row once, as it first appears.
+
+    An equation's rows stay together, its constants last,
+    and so do a factor's levels."""
     rows: dict[object, TableRow] = {}
     for column in columns:
         for row in column.rows:
             rows.setdefault(row.key, row)
     equations = list(dict.fromkeys(row.equation for row in rows.values()))
-    return sorted(
-        rows.values(), key=lambda r: (equations.index(r.equation), not r.coefficient.parts)
-    )
+    places: dict[object, int] = {}
+
+    def place(row: TableRow) -> tuple[int, bool, int]:
+        group = _factor_of(row) if _factor_of(row)[1] else row.key
+        first = places.setdefault(group, len(places))
+        return equations.index(row.equation), not row.coefficient.parts, first
+
+    return sorted(rows.values(), key=place)
 
 
 def _kept(
@@ -252,10 +260,13 @@ class _RegressionLayout:
             if factor is not None and is_nested:
                 name = self.wording.of_expression(factor.variable)
                 yield " · ".join(filter(None, [equation, name])), [["", ""]] * len(columns)
-                has_factor = (any(row.key in c.figures for row in run) for c in columns)
+                reference = [
+                    row for row in run if row.coefficient.parts[0].level == factor.baseline
+                ]
+                run = [row for row in run if row not in reference]
                 yield (
                     Indented(self.wording.of_level(factor.source, str(factor.baseline))),
-                    [[_("Reference") if has else "", ""] for has in has_factor],
+                    [self._reference_cells(reference, run, column) for column in columns],
                 )
             for row in run:
                 name = names[row.key]
@@ -264,6 +275,14 @@ class _RegressionLayout:
                     level = self.wording.of_level(part.source, str(part.level))
                     name = Indented(self.wording.label(row.coefficient.name) or level)
                 yield name, [self._cells(c.figures.get(row.key), c) for c in columns]
+
+    def _reference_cells(
+        self, reference: list[TableRow], others: list[TableRow], column: TableColumn
+    ) -> list[Any]:
+        """A table of means has a figure for the reference level too."""
+        if column.has_terms and any(row.key in column.figures for row in others):
+            return [_("Reference"), ""]
+        return self._cells(column.figures.get(reference[0].key) if reference else None, column)
 
     def _variances(self, columns: list[TableColumn]) -> Iterator[tuple[str, list[list[Any]]]]:
         variances = [column.fit.variances if column.fit else {} for column in columns]

@@ -48,6 +48,7 @@ class TableColumn:
     """What a table shows of one source of estimates. `fit` is None if that is itself a table.
 
     `level` is that of its intervals, if it is known. `ratio_name` is None unless it shows ratios.
+    Its rows are a formula's terms if it `has_terms`, and else the values of a column.
     """
 
     def __init__(self, name: str, source: object, exponentiate: bool, level: float | None) -> None:
@@ -82,28 +83,26 @@ class TableColumn:
             table = as_ratios(table)
         if self.ratio_name:
             table["std_error"] *= table["estimate"]
-        self._table = table
+        self._table, self.has_terms = table, bool(fit) or table.index.names[-1] in _TERM_INDEXES
 
     def coefficients(self) -> Mapping[str, Coefficient]:
         """By name, what each estimate multiplies, as far as its source tells."""
         if self.fit and self.fit.coefficients:
             return self.fit.coefficients
-        return coefficients_of(self.design) if self.design else {}
+        return coefficients_of(self.design) if self.design and self.has_terms else {}
 
     def name_rows(self, of_others: Mapping[str, Coefficient], wording: Wording) -> None:
         """Set `rows` and their `figures`. A bare table takes its terms' meaning from the others."""
-        declared, table = self.coefficients(), self._table
-        coefficients = {**of_others, **declared}
+        coefficients, table = {**of_others, **self.coefficients()}, self._table
         *outer, inner = table.index.names
         self.rows: list[TableRow] = []
         for key in table.index:
             *groups, term = map(label, key if isinstance(key, tuple) else [key])
             equation = ", ".join(_group(*pair, wording) for pair in zip(outer, groups, strict=True))
-            if inner in _TERM_INDEXES or (self.fit and term in declared):
+            if self.has_terms:
                 coefficient = coefficients.get(term) or _guessed(term)
             else:
-                part = Part(column(str(inner)), group_in_words(term))
-                coefficient = Coefficient(f"{inner}[{term}]", str(inner), (part,))
+                coefficient = _of_level(str(inner), term, of_others)
             self.rows.append(TableRow(equation, coefficient))
         figures = [Figures(*row) for row in table.to_numpy(float).tolist()]
         if self.fit and self.fit.cutpoints is not None:
@@ -194,6 +193,15 @@ def _group(name: Hashable, value: str, wording: Wording) -> str:
         return value
     value = wording.of_level(str(name), group_in_words(value))
     return f"{wording.label(str(name)) or name} = {value}"
+
+
+def _of_level(name: str, level: str, of_others: Mapping[str, Coefficient]) -> Coefficient:
+    """A level's mean shares the row of its effect, and the baseline's that of the reference."""
+    part = Part(column(name), group_in_words(level))
+    for parts in (coefficient.parts for coefficient in of_others.values()):
+        if len(parts) == 1 and parts[0].source == name and level in parts[0][1:]:
+            part = parts[0]._replace(level=level)
+    return Coefficient(f"{name}[{level}]", name, (part,))
 
 
 def _guessed(term: str) -> Coefficient:

@@ -26,7 +26,7 @@ def terms_of_each(
     terms = [terms] if isinstance(terms, str) else list(terms)
     if not terms:
         raise ShrinkwoodError("terms is empty. Name the terms to draw, or leave it out.")
-    offered = [_coefficients(*source) for source in sources]
+    offered = [coefficients_in(*source) for source in sources]
     for wanted in terms:
         if wanted != baseline and not chosen(chain(*offered), wanted):
             close = suggestion(str(wanted), (coefficient.term for coefficient in chain(*offered)))
@@ -36,7 +36,7 @@ def terms_of_each(
     return [[t for t in terms if t == baseline or chosen(of_one, t)] for of_one in offered]
 
 
-def _coefficients(table: pd.DataFrame, design: Design | None) -> list[Coefficient]:
+def coefficients_in(table: pd.DataFrame, design: Design | None) -> list[Coefficient]:
     """Those of the table's rows, with their factors' baselines."""
     names = dict.fromkeys(map(str, table.index.get_level_values(-1)))
     by_name = coefficients_of(design) if design else {}
@@ -46,7 +46,12 @@ def _coefficients(table: pd.DataFrame, design: Design | None) -> list[Coefficien
 
 
 def chosen_rows(
-    table: pd.DataFrame, terms: list[str], baseline: str | None, design: Design | None
+    table: pd.DataFrame,
+    terms: list[str],
+    baseline: str | None,
+    design: Design | None,
+    wording: Wording,
+    may_be_timeline: bool,
 ) -> tuple[pd.DataFrame, str | None]:
     """Their bounds and `is_baseline`, in the order of `terms`.
 
@@ -55,13 +60,13 @@ def chosen_rows(
     names = [str(name) for name in table.index.get_level_values(-1)]
     if baseline is not None and (baseline not in terms or baseline in names):
         raise ShrinkwoodError("baseline must be one of terms, and one that the model left out.")
-    coefficients = _coefficients(table, design)
+    coefficients = coefficients_in(table, design)
     coefficients += [] if baseline is None else [Coefficient(baseline, baseline)]
     picked = {match.name: match for wanted in terms for match in chosen(coefficients, wanted)}
 
     shown = list(picked.values())
     periods = _periods(shown) if table.index.nlevels == 1 and len(shown) > 1 else None
-    is_timeline = periods is not None and (np.diff(periods) > 0).all()
+    is_timeline = may_be_timeline and periods is not None and (np.diff(periods) > 0).all()
     if is_timeline:  # a window of periods has its baseline too
         term = (coefficient for coefficient in coefficients if coefficient.term == shown[0].term)
         shown = [
@@ -80,8 +85,8 @@ def chosen_rows(
     rows.loc[rows["is_baseline"], BOUNDS] = 0.0
     if is_timeline:
         factor = next(part for part in shown[0].parts if _is_level(part))
-        return rows.set_axis(_periods(shown)), Wording().of_expression(factor.variable)
-    words = {coefficient.name: Wording().of_coefficient(coefficient) for coefficient in shown}
+        return rows.set_axis(_periods(shown)), wording.of_expression(factor.variable)
+    words = {coefficient.name: wording.of_coefficient(coefficient) for coefficient in shown}
     return rows.rename(index=words, level=last), None
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator
 
 from shrinkwood.design.design import Design
+from shrinkwood.design.wording import Wording, with_labels
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.inference.table_column import check_ratios, named_models, reported_fit
 from shrinkwood.interpretation.bootstrap.intervals import Bootstrap
@@ -24,7 +26,7 @@ from shrinkwood.plot.canvas import (
     say_first,
     write_ticks,
 )
-from shrinkwood.plot.chosen_terms import BOUNDS, chosen_rows, terms_of_each
+from shrinkwood.plot.chosen_terms import BOUNDS, chosen_rows, coefficients_in, terms_of_each
 from shrinkwood.plot.colours import (
     BLUE,
     GREY,
@@ -39,8 +41,9 @@ _MOST_COEFFICIENTS = 50
 _MOST_HISTOGRAMS = 12
 
 
-def _label(key: Any) -> str:
-    return literal(": ".join(map(str, key)) if isinstance(key, tuple) else key)
+def _label(key: Any, words: Mapping[str, str] | None = None) -> str:
+    *outer, term = map(str, key if isinstance(key, tuple) else [key])
+    return literal(": ".join([*outer, (words or {}).get(term, term)]))
 
 
 def narrowest_terms(table: pd.DataFrame, most: int) -> pd.DataFrame:
@@ -52,9 +55,10 @@ def narrowest_terms(table: pd.DataFrame, most: int) -> pd.DataFrame:
     return table.iloc[np.sort(np.argsort(widths, kind="stable")[:most])]
 
 
-def _subject(table: pd.DataFrame) -> str:
+def _subject(table: pd.DataFrame, wording: Wording) -> str:
     """The class that a table's estimates speak of, if any."""
-    response = literal(table.attrs.get("response", ""))
+    response = table.attrs.get("response", "")
+    response = literal(wording.label(response) or response)
     if "positive_class" in table.attrs:
         return f"{response} = {literal(table.attrs['positive_class'])}"
     if "baseline_class" in table.attrs and table.index.names[-1] == "term":
@@ -77,6 +81,7 @@ def coefficients(
     *,
     terms: str | Sequence[str] | None = None,
     baseline: str | None = None,
+    labels: Mapping[str, str] | None = None,
     level: float = 0.95,
     exponentiate: bool = False,
     ax: Axes | None = None,
@@ -85,7 +90,7 @@ def coefficients(
 
     Takes a model with standard errors, a bootstrap, or any table with `estimate`, `conf_low` and
     `conf_high`, such as `marginal_effects`. A list of them, or a dict whose keys name them, is
-    drawn side by side. `exponentiate` shows odds or rate ratios.
+    drawn side by side. `exponentiate` shows odds or rate ratios. `labels` are `regression_table`'s.
 
     `terms` names the columns, terms or coefficients to draw, in order. A factor comes with its
     baseline, at zero; alone and with numbers as levels, it runs from left to right, as an event
@@ -102,19 +107,26 @@ def coefficients(
     named = named_models(model)
     sources = [_estimates_of(source, level, exponentiate) for source in named.values()]
     wanted = terms_of_each(sources, terms, baseline)
-    drawn = [
-        _rows_to_draw(*source, its_terms, baseline, exponentiate)
-        for source, its_terms in zip(sources, wanted, strict=True)
-    ]
+    wording = with_labels(labels)
+    for may_be_timeline in (True, False):  # periods run from left to right only if all agree
+        drawn = [
+            _rows_to_draw(*source, its_terms, baseline, exponentiate, wording, may_be_timeline)
+            for source, its_terms in zip(sources, wanted, strict=True)
+        ]
+        if len(timelines := {part.timeline for part in drawn if len(part.table)}) <= 1:
+            break
     if len({part.as_ratios for part in drawn}) > 1:
         raise ShrinkwoodError("Ratios and differences cannot share an axis. Draw them apart.")
-    timelines = {part.timeline for part in drawn if len(part.table)}
-    timeline = timelines.pop() if len(timelines) == 1 else None
+    timeline = next(iter(timelines), None)
     notes = [*dict.fromkeys(part.subject for part in drawn)]
     if n_missing := sum(int(part.table["estimate"].isna().sum()) for part in drawn):
         notes.append(_("Not estimable, and not drawn: {count}", count=number(n_missing)))
     tables = [part.table.dropna(subset="estimate") for part in drawn]
-    keys = [*dict.fromkeys(key for table in tables for key in table.index)]
+    keys = [
+        *dict.fromkeys(
+            key for table in sorted(tables, key=len, reverse=True) for key in table.index
+        )
+    ]
     if terms is None:
         keys = [key for key in keys if _term(key) != "Intercept"] or keys
         rows = pd.DataFrame({"key": keys}, [*map(_term, keys)])
@@ -135,7 +147,7 @@ def coefficients(
     for k, table in enumerate(tables):
         table = table[[key in places for key in table.index]]
         offset = (k - (count - 1) / 2) * spacing
-        shown.append(table.assign(place=[places[key] + offset for key in table.index], model=k))
+        shown.append(table.assign(row=[places[key] for key in table.index], offset=offset, model=k))
     height = 1.2 + (0.27 if count == 1 else 0.18 + 0.12 * count) * len(keys) + 0.4 * (count > 1)
     figure, ax = panel(ax) if timeline else panel(ax, height=height)
     ax.set_title("\n".join(filter(None, notes)), loc="left", size=10)
@@ -146,7 +158,9 @@ def coefficients(
         ax.xaxis.set_major_locator(FixedLocator(keys, nbins=14))
         write_ticks(ax.xaxis, lambda value: localised(f"{value:g}"))
     else:
-        ax.set_yticks(range(len(keys)), [*map(_label, keys)])
+        in_words = (coefficients_in(*source) for source in sources if labels and terms is None)
+        words = {c.name: wording.of_coefficient(c) for c in chain(*in_words)}
+        ax.set_yticks(range(len(keys)), [_label(key, words) for key in keys])
         ax.set_ylim(len(keys) - 0.4, -0.6)
         ax.grid(axis="y", color=PALE, lw=0.6)
     legend_below(ax)
@@ -182,11 +196,13 @@ def _rows_to_draw(
     terms: list[str] | None,
     baseline: str | None,
     exponentiate: bool,
+    wording: Wording,
+    may_be_timeline: bool,
 ) -> _Drawn:
-    subject, are_ratios = _subject(table), table.attrs.get("are_ratios", False)
+    subject, are_ratios = _subject(table, wording), table.attrs.get("are_ratios", False)
     table, timeline = np.log(table[BOUNDS]) if are_ratios else table[BOUNDS], None
     if terms:
-        table, timeline = chosen_rows(table, terms, baseline, design)
+        table, timeline = chosen_rows(table, terms, baseline, design, wording, may_be_timeline)
     else:
         table = (table if terms is None else table.iloc[:0]).assign(is_baseline=False)
     return _Drawn(table, timeline, subject, exponentiate or are_ratios)
@@ -195,8 +211,8 @@ def _rows_to_draw(
 def _draw_intervals(
     ax: Axes, table: pd.DataFrame, names: list[str], as_ratios: bool, *, is_upright: bool
 ) -> None:
-    """Each row is drawn at its `place`. Several models have a colour and a marker each."""
-    places, models = table["place"].to_numpy(float), table["model"].to_numpy()
+    """Estimates go at their `row` plus `offset`. Several models each have a colour and a marker."""
+    places, models = (table["row"] + table["offset"]).to_numpy(float), table["model"].to_numpy()
     is_baseline = table["is_baseline"].to_numpy(bool)
     is_clear = ((table.conf_low > 0) | (table.conf_high < 0)).to_numpy()
     colours = [BLUE if excludes_zero else GREY for excludes_zero in is_clear]
@@ -213,7 +229,7 @@ def _draw_intervals(
         ax.scatter(*points[:, rows], 30, faces[rows], marker, edgecolors=edges[rows], zorder=3)
         if len(names) > 1:
             ax.plot([], [], marker, color=colour(k), label=literal(name))
-    for point in points.T[is_baseline & (models == 0)]:
+    for point in points.T[is_baseline & ~table.duplicated(["row", "is_baseline"])]:
         offset, side = ((0, 7), "center") if is_upright else ((7, -3), "left")
         ax.annotate(_("Baseline"), point, offset, textcoords="offset points", ha=side, size=8.5)
     axis = ax.yaxis if is_upright else ax.xaxis

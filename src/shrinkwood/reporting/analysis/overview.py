@@ -8,7 +8,7 @@ from shrinkwood.design.design import Design
 from shrinkwood.design.frames.table import Factor, Table, as_factor
 from shrinkwood.design.wording import distinct_labels
 from shrinkwood.inference.descriptive import GroupedRows
-from shrinkwood.inference.summary_table import Characteristic, SummaryLayout
+from shrinkwood.inference.summary_layout import Characteristic, SummaryLayout
 from shrinkwood.language import _
 from shrinkwood.results.table import ResultTable
 
