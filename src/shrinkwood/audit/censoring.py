@@ -12,7 +12,8 @@ from shrinkwood.design.frames.table import Table, as_numbers, label
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.families.cox import events_of
-from shrinkwood.language import _, localised, number, percent, quote, quote_all
+from shrinkwood.language import _, number, percent, quote, quote_all
+from shrinkwood.results.p_values import p_value_text
 
 _NEARLY_ALL = 0.9
 _FEWEST_TIMES = 5
@@ -93,13 +94,12 @@ def changing_hazard_ratios(results: Results) -> Iterator[Finding]:
     overall, by_term = p_values.iloc[-1], p_values.iloc[:-1].sort_values()
     if overall < _LEVEL:
         terms = by_term.index[: max(1, (by_term < _LEVEL).sum())]
-        p_value = f"= {overall:.3f}" if overall >= 0.001 else "< 0.001"
         message = _(
-            "The hazard ratios of {names} change with time (test of proportional hazards: p {p})."
+            "The hazard ratios of {names} change with time (test of proportional hazards: {p})."
             " Every model here assumes that they do not, so read each ratio as an average over the"
             " follow-up.",
             names=quote_all(terms),
-            p=localised(p_value),
+            p=p_value_text(overall, named=True),
         )
         if columns := [term for term in terms if term in results.table]:
             message += " " + _(

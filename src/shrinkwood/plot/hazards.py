@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.language import _, localised, number
+from shrinkwood.language import _, number
 from shrinkwood.linear.cox.curves import SurvivalCurves
 from shrinkwood.plot.canvas import (
     literal,
@@ -20,6 +20,7 @@ from shrinkwood.plot.canvas import (
 )
 from shrinkwood.plot.checks import require_figure
 from shrinkwood.plot.colours import BLUE, GREY, INK, PALETTE, colour
+from shrinkwood.results.p_values import p_value_text
 
 if TYPE_CHECKING:
     from shrinkwood.linear.cox.model import Cox
@@ -27,10 +28,6 @@ if TYPE_CHECKING:
 _MOST_CURVES, _MOST_BANDS, _MOST_MARKS = 12, 4, 300
 _MOST_PANELS, _MOST_POINTS = 12, 1000
 _LINE = 13  # points between the rows of the numbers at risk
-
-
-def _p_text(p_value: float) -> str:
-    return localised("p < 0.001") if p_value < 0.001 else f"p = {number(p_value, 2) or '?'}"
 
 
 def _style(k: int) -> dict[str, Any]:
@@ -96,7 +93,9 @@ def _draw_kaplan_meier(ax: Axes, curves: SurvivalCurves) -> None:
     if "cause" not in curves or curves["cause"].nunique() == 1:
         notes.append(_("Event: {event}", event=literal(event)))
         if curves["group"].nunique() > 1 and shown == "survival":  # it compares hazards, not risks
-            notes.append(_("Log-rank test: {p}", p=_p_text(curves.log_rank()["p_value"])))
+            notes.append(
+                _("Log-rank test: {p}", p=p_value_text(curves.log_rank()["p_value"], named=True))
+            )
     say_shown(ax, "   ·   ".join(notes))
 
 
@@ -147,7 +146,8 @@ def proportional_hazards(
         ax.fill_between(curve.index, curve["conf_low"], curve["conf_high"], alpha=0.2, lw=0)
         ax.plot(curve.index, curve["estimate"], color=BLUE)
         ax.axhline(estimates[name], color=INK, linestyle="--", linewidth=1)
-        ax.set_title(f"{literal(name, 26)} ({_p_text(p_values[terms[name]])})", size=10)
+        test = p_value_text(p_values[terms[name]], named=True)
+        ax.set_title(f"{literal(name, 26)} ({test})", size=10)
         ax.set_xticks(np.interp(marks, times, positions), [number(time, 2) for time in marks])
         ax.set_xlabel(literal(design.time_name))
     figure.supylabel(_("Log of the hazard ratio"), size=10)

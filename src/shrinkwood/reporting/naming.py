@@ -1,7 +1,6 @@
 """Columns and their values as a reader knows them."""
 
 import math
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,7 @@ import pandas as pd
 
 from shrinkwood.design.design import Design
 from shrinkwood.design.frames.table import Table, label
-from shrinkwood.design.wording import Coefficient, Wording, coefficients_of
+from shrinkwood.design.wording import Coefficient, Wording, coefficients_of, distinct_labels
 from shrinkwood.evaluation.compare.comparison import Comparison
 from shrinkwood.language import _, localised, number, percent, quote
 
@@ -18,10 +17,7 @@ _BEYOND_YEARS = 9999
 
 
 def labels_of(table: Table) -> dict[str, str]:
-    """The variable labels of a Stata or SPSS file. A shared one would tell no column apart."""
-    labels = table.frame.attrs.get("labels", {})
-    uses = Counter(labels.values())
-    return {str(name): str(text) for name, text in labels.items() if text and uses[text] == 1}
+    return distinct_labels(table.frame.attrs.get("labels", {}))
 
 
 def titled_column(table: Table, name: str) -> str:
@@ -80,10 +76,6 @@ def roughly(value: float, span: float = math.inf) -> str:
 def share(value: float) -> str:
     """With a decimal where a whole percentage would say too little."""
     return percent(value, int(abs(value) < 0.0995 or 0.99 < value < 1))
-
-
-def p_value(p: float) -> str:
-    return localised("< 0.001" if p < 0.001 else "" if np.isnan(p) else f"{p:.3f}")
 
 
 def signed(text: str) -> str:

@@ -4,8 +4,9 @@ from shrinkwood.evaluation.compare.state import ComparisonState
 from shrinkwood.families import default_family
 from shrinkwood.interpretation.selection_tests import smallest_sets, why_no_selection_tests
 from shrinkwood.language import _, in_a_list
-from shrinkwood.reporting.naming import p_value, titled_column
+from shrinkwood.reporting.naming import titled_column
 from shrinkwood.reporting.page import Section
+from shrinkwood.results.p_values import p_value_text
 from shrinkwood.results.table import ResultTable
 
 _N_SPLITS = 20
@@ -32,7 +33,7 @@ def selection_section(state: ComparisonState) -> Section:
         " that any line is false is at most 5%. A predictor that is not listed may still matter."
     )
     rows = [
-        [in_a_list(titled_column(state.table, term) for term in terms), p_value(p)]
+        [in_a_list(titled_column(state.table, term) for term in terms), p_value_text(p)]
         for terms, p in zip(found["terms"], found["p_value"], strict=True)
     ]
     table = ResultTable.from_rows([_("At least one of"), _("p-value")], rows)

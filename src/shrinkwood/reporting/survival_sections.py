@@ -18,8 +18,9 @@ from shrinkwood.evaluation.metrics.censored import curves_by_risk, observed_risk
 from shrinkwood.families.cox import competing_of, events_of
 from shrinkwood.language import _, localised, number, percent, quote, quote_all
 from shrinkwood.reporting.analysis.examples import Example
-from shrinkwood.reporting.naming import as_typed, p_value, share, titled_column
+from shrinkwood.reporting.naming import as_typed, share, titled_column
 from shrinkwood.reporting.page import Block, Heading, pictured
+from shrinkwood.results.p_values import p_value_text
 from shrinkwood.results.table import ResultTable
 
 if TYPE_CHECKING:
@@ -200,7 +201,7 @@ def proportionality_blocks(state: ComparisonState, model: "Cox") -> Iterator[Blo
         names,
         map(number, tests["chi2"]),
         map(number, tests["df"]),
-        map(p_value, tests["p_value"]),
+        map(p_value_text, tests["p_value"]),
     )
     headers = [_("Term"), "χ²", _("Degrees of freedom"), _("p-value")]
     note = _(
