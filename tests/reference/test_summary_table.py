@@ -14,6 +14,9 @@ def figures_and_p_value(case, monkeypatch, row, **settings):
     settings |= case["settings"] | {"digits": 12, "tests": True}
     rows = sw.summary_table(data_of(case), column, by, **settings).rows[1 + len(case["settings"]) :]
     figures = [[re.findall(r"-?[\d.]+", str(cell)) for cell in line[2:-2]] for line in rows[row]]
+    if weights := settings.pop("weights", None):  # R's tests are those of a survey
+        survey = sw.Survey(weights=weights)
+        rows = sw.summary_table(data_of(case), column, by, survey=survey, **settings).rows[2:]
     return figures, float(str(rows[0][-1]))
 
 

@@ -9,6 +9,8 @@ from typer.testing import CliRunner
 
 import shrinkwood as sw
 from shrinkwood.cli import app
+from shrinkwood.inference.descriptive import GroupedRows
+from shrinkwood.inference.group_tests import number_test
 from shrinkwood.results.p_values import p_value_text
 
 DATA = pd.DataFrame(
@@ -67,6 +69,13 @@ def test_weights_act_as_repeated_rows_on_means_and_shares():
         assert overall["x, mean (SD)"].startswith(f"{repeated.x.mean():.3f}")
         assert overall["cost, median [Q1, Q3]"].startswith(f"{repeated.cost.median():.3f}")
         assert overall["ill, n (%)"] == f"4 ({repeated.ill.mean():.3%})"
+
+
+def test_a_weighted_test_holds_its_level_in_small_groups():
+    rng, groups = np.random.default_rng(0), np.repeat([0, 1, 2], [15, 40, 145])
+    rows = (GroupedRows(groups, [*"abc"], 3, rng.lognormal(0, 0.7, 200)) for _ in range(2000))
+    p_values = [number_test(rng.normal(size=200), r, on_ranks=False).p_value for r in rows]
+    assert 0.025 < np.mean(np.less(p_values, 0.05)) < 0.065
 
 
 def test_small_counts_get_fishers_test():

@@ -116,9 +116,11 @@ def _distribution(
         deviations = ordered - ordered[n // 2]
         shift = np.average(deviations, weights=weights)
         deviations -= shift
-        squares = deviations * deviations
-        second = np.average(squares, weights=weights)
-        skewness = np.average(squares * deviations, weights=weights) / second**1.5
+        terms, total = deviations * deviations, n if weights is None else weights.sum()
+        if weights is not None:
+            terms *= weights
+        second = terms.sum() / total
+        skewness = np.einsum("i,i", terms, deviations) / total / second**1.5
         variance, quartiles = second * n / (n - 1), _quartiles(ordered, weights)
     return len(values) - n, ordered[n // 2] + shift, variance, skewness, quartiles
 

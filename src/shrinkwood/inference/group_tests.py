@@ -43,9 +43,10 @@ def number_test(values: np.ndarray, rows: GroupedRows, *, on_ranks: bool) -> Gro
     if sizes.min() < 2:
         return GroupTest()
     residuals = x - means[groups]
-    if rows.weights is None:
-        variances = np.bincount(groups, residuals**2) / (sizes - 1)
-        return GroupTest(_welch(means, variances, sizes), _("Welch"))
+    if rows.survey is None:
+        name = _("Welch on ranks") if on_ranks else _("Welch")
+        variances, df = _variances_of_means(residuals, weights / totals[groups], groups)
+        return GroupTest(_welch(means, variances, df), name)
     shares, distances = np.zeros((len(values), len(sizes))), np.zeros((len(values), 1))
     shares[used, groups], distances[used, 0] = weights / totals[groups], residuals
     covariance, gaps = rows.covariance(shares, distances), np.diff(np.eye(len(sizes)), axis=0)
@@ -59,14 +60,29 @@ def _degrees(covariance: Covariance, n_used: int) -> float:
     return min(covariance.df or np.inf, n_used - 1)
 
 
-def _welch(means: np.ndarray, variances: np.ndarray, sizes: np.ndarray) -> float:
-    """Welch's (1951) analysis of variance, which for two groups is his t test."""
+def _variances_of_means(
+    residuals: np.ndarray, shares: np.ndarray, groups: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """By group, with Satterthwaite's degrees of freedom. For equal `shares`, s²/n and n - 1.
+
+    Each squared residual is scaled to be unbiased, or tests on small groups would reject too often.
+    """
+    squares = np.bincount(groups, shares**2)
+    variances = np.bincount(groups, (shares * residuals) ** 2 / (1 - 2 * shares + squares[groups]))
+    return variances, np.maximum(squares**2 / np.bincount(groups, shares**4) - 1, 1)
+
+
+def _welch(means: np.ndarray, variances: np.ndarray, df: np.ndarray) -> float:
+    """Welch's (1951) analysis of variance, which for two groups is his t test.
+
+    `variances` are those of the means.
+    """
     if not variances.any():
         return np.nan
     # A constant group is the limit of a very precise one.
-    k, precisions = len(means), sizes / np.maximum(variances, 1e-14 * variances.max())
+    k, precisions = len(means), 1 / np.maximum(variances, 1e-14 * variances.max())
     shares = precisions / precisions.sum()
-    correction = np.sum((1 - shares) ** 2 / (sizes - 1)) / (k**2 - 1)
+    correction = np.sum((1 - shares) ** 2 / df) / (k**2 - 1)
     chi2 = precisions @ (means - shares @ means) ** 2 / (1 + 2 * (k - 2) * correction)
     return float(joint_p_value(chi2, k - 1, 1 / (3 * correction)))
 

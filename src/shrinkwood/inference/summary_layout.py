@@ -144,9 +144,9 @@ class SummaryLayout:
         values = column.values
         if isinstance(values, Factor):
             return list(self._of_levels(column, values))
-        is_one, is_missing = values == 1, np.isnan(values)
-        if ((values == 0) | is_one | is_missing).all() and not is_missing.all():
-            factor = Factor(is_one.astype(np.intp) - is_missing, ["0", "1"])
+        # The first rows settle it for most columns.
+        if _is_binary(values[:100]) and _is_binary(values) and not np.isnan(values).all():
+            factor = Factor(np.nan_to_num(values, nan=-1).astype(np.intp), ["0", "1"])
             return list(self._of_levels(column, factor, only_last=True))
         return list(self._of_number(column, values))
 
@@ -257,6 +257,10 @@ class SummaryLayout:
         if self.rows.n_compared < 2:
             return []
         return [standardised_differences(means[self.rows.compared], variances[self.rows.compared])]
+
+
+def _is_binary(values: np.ndarray) -> bool:
+    return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
 
 
 def _missing(counts: np.ndarray) -> Iterator[_Line]:
