@@ -138,7 +138,8 @@ def report(
             unless `groups` or `time` is given or the formula names it.
         treatment: a column. The page is then about its effect, with the predictors as controls. It
             takes `by`, `cluster` and `positive`, and as options `target`, `weights`, `learner`,
-            `cv`, `repeats`, `cost` and `goal`.
+            `cv`, `repeats`, `cost` and `goal`. With `panel=(unit, time)`, the page is that of
+            `DiD`, and takes `cluster`, `weights` and `positive`.
         sample_size: as for `compare`. With a treatment or no response, the whole page is about the
             sample, and a table in memory is sampled only if this is given.
         loading: the Python expression that gives `data`, for the lines that reproduce the report.
@@ -157,6 +158,11 @@ def report(
     seed = as_seed(random_state)
     options = {name: value for name, value in options.items() if value is not None}
     with speaking(lang):
+        if "panel" in options and treatment is None:
+            raise ShrinkwoodError(
+                "panel serves the page on a treatment's effect. Give treatment too, or use groups"
+                " and time to predict."
+            )
         is_comparison = treatment is None and response_of(formula) is not None
         if test is not None:
             _check_test(test, formula, is_comparison=is_comparison)
