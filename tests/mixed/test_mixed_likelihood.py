@@ -12,6 +12,7 @@ from shrinkwood.mixed.cholesky import RandomMatrix
 from shrinkwood.mixed.groupings import read_groupings
 from shrinkwood.mixed.laplace import LaplaceLikelihood
 from shrinkwood.mixed.likelihood import ProfiledLikelihood
+from shrinkwood.runtime.parallel.threads import single_blas
 
 STRUCTURES = [
     "(x + z | a)",
@@ -19,6 +20,12 @@ STRUCTURES = [
     "(x | few/a) + (1 | few:a:half)",
     "(x + z | a) + (z | b) + (1 | few)",  # a dense block that goes to LAPACK
 ]
+
+
+@pytest.fixture(autouse=True)
+def _one_thread():
+    with single_blas:
+        yield
 
 
 def table(n=240, seed=0):

@@ -228,7 +228,12 @@ class Mixed(Linear, Inferential, FamilyModel):
         """
         self._check_fitted()
         check_number("level", level, 0, 1, strict=True)
-        return pd.concat([group.table(self.design_, level) for group in self.estimate_.groups])
+        table = pd.concat([group.table(self.design_, level) for group in self.estimate_.groups])
+        # Coded in the order of the rows, pandas finds a group or a term without a warning.
+        codes, levels = zip(
+            *(pd.factorize(table.index.get_level_values(k)) for k in range(3)), strict=True
+        )
+        return table.set_axis(pd.MultiIndex(levels, codes, names=table.index.names))
 
     def influence(self, data: Any, y: Any = None) -> pd.DataFrame:
         """Leverage, Cook's distance and residuals of each complete row of the training `data`.

@@ -33,6 +33,9 @@ _CAPTIONS = {
     "cv_curve": deferred(
         "The cross-validated loss of each penalty. The lowest point is the one chosen."
     ),
+    "random_effects": deferred(
+        "How far each group lies from what the predictors imply. Small groups are shrunk towards 0."
+    ),
     "subsets": deferred("The best model of each size."),
     "shapes": deferred(
         "How the prediction moves with each term while the others stay fixed, with 95% bands."

@@ -112,6 +112,7 @@ def comparison_section(result: Comparison) -> Section:
         f"{result.plan.describe()} {method}",
         score_table(result),
         *failures(result),
+        *filter(None, [result.state.about_groups()]),
     ]
     blocks += pictured(caption, plot.comparison, result)
     return Section("comparison", _("The comparison"), blocks)

@@ -179,7 +179,7 @@ class Comparison(PrintsSummary):
         shown = self.table[[first, f"{first}_se", f"train_{first}", *self.measures[1:]]]
         failed = self.table["failure"].dropna()
         blocks = [
-            self.plan.describe(),
+            f"{self.plan.describe()} {self.state.about_groups()}".rstrip(),
             shown.drop(failed.index),
             _(
                 "Recommended: {recommended}\nMost accurate: {most_accurate}",

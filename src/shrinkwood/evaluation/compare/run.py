@@ -137,6 +137,13 @@ def compare(
 
 def _refuse_hopeless(sample: Sample, set_aside: list[SetAside]) -> None:
     response = sample.design.response_name
+    for term in sample.design.formula.random:
+        raise ShrinkwoodError(
+            "Only Mixed takes the random term {term}; OLS and GLM take cluster={group!r}. To"
+            " compare models, leave the term out and give groups={group!r}, which adds a mixed model.",
+            term=term,
+            group=sample.design.formula.sources_of(term.group[0])[0],
+        )
     if sample.design.formula.absorbed or sample.design.formula.instruments:
         raise ShrinkwoodError(
             "Only OLS and GLM take fixed effects or instruments after a bar, so no line-up can"

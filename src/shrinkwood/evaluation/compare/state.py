@@ -1,7 +1,7 @@
 """What a comparison learned, and the further fits that findings and reports draw on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -39,7 +39,7 @@ from shrinkwood.evaluation.metrics.measures import MEASURES
 from shrinkwood.imputation.plan import plan_for
 from shrinkwood.interpretation.importance import permutation_importance
 from shrinkwood.interpretation.permutation import Importances
-from shrinkwood.language import _, number, quote_all
+from shrinkwood.language import _, number, percent, quote, quote_all
 from shrinkwood.resampling.folds import at_most
 
 _FEWEST_PERIODS = 20
@@ -232,6 +232,37 @@ class ComparisonState(ComparisonProblem):
             return False
         was_recognised = any(column.reason == "series" for column in self.set_aside)
         return was_recognised or len(np.unique(self.sample.time)) >= _FEWEST_PERIODS
+
+    @cached_property
+    def share_between_groups(self) -> float | None:
+        """The intraclass correlation of the response, before any predictor."""
+        if not self.has_random_intercept:
+            return None
+        model, sample, *_rest = named_candidate("mixed", self)
+        formula = replace(sample.design.formula, terms=[], intercept=True)
+        design = replace(sample.design, formula=formula, indicators=[]).laid_out()
+        try:
+            fit: Any = model.protocol.fit_sample(sample.with_design(design))
+        except ShrinkwoodError:  # the response never varies within a group
+            return None
+        return float(fit.statistics_["icc"])
+
+    def about_groups(self) -> str:
+        """A sentence on `share_between_groups`, if there is one."""
+        if (share := self.share_between_groups) is None:
+            return ""
+        sentence = _(
+            "{share} of the variance of {response} lies between the groups of {column} (the"
+            " intraclass correlation).",
+            share=percent(share),
+            response=quote(self.sample.design.response_name),
+            column=quote(self.roles.groups),
+        )
+        if self.sample.task == "regression":
+            return sentence
+        return (
+            f"{sentence} {_('That is on the scale of the link: log-odds, or the log of a count.')}"
+        )
 
     @cached_property
     def classical(self) -> Classical:

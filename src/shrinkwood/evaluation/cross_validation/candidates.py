@@ -35,6 +35,7 @@ from shrinkwood.evaluation.cross_validation.limits import (
 from shrinkwood.evaluation.cross_validation.plan import Plan
 from shrinkwood.language import _, deferred, quote
 
+_FEWEST_GROUPS = 5
 _SHARED_ROLES = {
     "weights": deferred("all are scored alike"),
     "groups": deferred("all are held to the same folds"),
@@ -58,10 +59,22 @@ class ComparisonProblem:
         return registry.plain_model(self.sample.task, self.sample.n_classes)
 
     def formula_for(self, model: Supervised) -> str:
-        """A model that fits no curves gets the plain column in the place of `s(x)`."""
-        return (
-            self.formula if model.protocol.capabilities.smooths else without_smooths(self.formula)
-        )
+        """A model that fits no curves gets the plain column in the place of `s(x)`, and a mixed
+        model an intercept for each of the groups."""
+        capabilities, groups = model.protocol.capabilities, self.roles.groups
+        formula = self.formula if capabilities.smooths else without_smooths(self.formula)
+        if capabilities.takes_random_terms and isinstance(groups, str):
+            return f"{formula} + (1 | {quoted(groups)})"
+        return formula
+
+    @property
+    def has_random_intercept(self) -> bool:
+        """Whether the groups are enough, and repeated enough, to give their variance."""
+        sample, groups = self.sample, self.roles.groups
+        if sample.groups is None or not isinstance(groups, str) or sample.roles.survey is not None:
+            return False
+        is_suited = sample.task in registry.MODELS["mixed"].tasks and sample.n_classes <= 2
+        return is_suited and _FEWEST_GROUPS <= len(np.unique(sample.groups)) <= 0.9 * sample.n
 
     def make_model(self, name: str, **settings: Any) -> Any:
         shared = {"weights": self.roles.weights, "n_jobs": self.n_jobs}
@@ -103,6 +116,9 @@ def make_candidates(
     if not is_asked_for:
         is_ordered = sample.response.order is not None
         models = registry.default_lineup(sample.task, sample.n_classes, is_ordered=is_ordered)
+        is_predictor = problem.roles.name_of("groups") in sample.design.schema.sources()
+        if problem.has_random_intercept and not (is_predictor or plain_fit_obstacle(sample)):
+            models = sorted([*models, "mixed"], key=registry.predictors().index)
     given = {str(name): model for name, model in _by_name(models).items()}
     built = {name: _built(model, problem) for name, model in given.items()}
     scored = _on_common_scale(built.values(), problem)
@@ -289,7 +305,8 @@ def _sample_for(model: Supervised, problem: ComparisonProblem) -> Sample:
         if role in model.protocol.setting_names():
             model.set_params(**{role: shared.get(role)})
     model_formula = formula_of(model)
-    if model_formula == problem.formula_for(model) and not model_roles:
+    is_shared = model_formula == problem.formula_for(model) and not model_roles
+    if is_shared and not model.protocol.capabilities.takes_random_terms:
         return sample if model.protocol.capabilities.smooths else sample.without_smooths()
     roles = problem.roles.overridden(**model_roles)
     model_sample = training_sample(

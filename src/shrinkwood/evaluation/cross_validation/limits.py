@@ -13,6 +13,7 @@ from shrinkwood.language import _, number, quote
 from shrinkwood.linear.ordered import order_of
 
 _SHARE_LACKING_A_CLASS = 0.1
+_MOST_MIXED_COEFFICIENTS, _MOST_MIXED_WORK = 150, 2e7
 _MOST_BRIEF_CELLS = 250_000
 
 
@@ -65,15 +66,19 @@ def plain_fit_obstacle(sample: Sample) -> str | None:
     return None
 
 
+def _too_slow(sample: Sample) -> str:
+    return _(
+        "With {coefficients} coefficients and {rows} rows, the fit would be too slow.",
+        coefficients=number(n_coefficients(sample)),
+        rows=number(sample.n),
+    )
+
+
 def why_skip_plain(sample: Sample, *, is_ordered: bool = False) -> str | None:
     """Why the plain linear model is not worth fitting unasked, in the current language."""
     coefficients = n_coefficients(sample)
     if _plain_work(sample) > SIZES.most_plain_work and coefficients > SIZES.wide_columns:
-        return _(
-            "With {coefficients} coefficients and {rows} rows, the fit would be too slow.",
-            coefficients=number(coefficients),
-            rows=number(sample.n),
-        )
+        return _too_slow(sample)
     for name in _many_levels(sample) if sample.classes is not None else []:
         codes, count = sample.columns.codes[name], len(sample.design.schema.levels[name])
         seen = np.zeros((count + 1, sample.n_classes), bool)  # the last row takes the gaps
@@ -98,6 +103,8 @@ def why_skip(name: str, sample: Sample, n_training_rows: int) -> str | None:
     if (family := known_family(name)) and family.is_ordered:
         return why_skip_plain(sample, is_ordered=True)
     width, cost = n_predictors(sample), MODELS[name].cost
+    if sample.design.formula.random:
+        return _why_skip_mixed(sample)
     if width <= SIZES.wide_columns or cost.is_worth_it(sample.n, width, n_training_rows):
         return None
     return _(
@@ -105,3 +112,12 @@ def why_skip(name: str, sample: Sample, n_training_rows: int) -> str | None:
         columns=number(width),
         rows=number(sample.n),
     )
+
+
+def _why_skip_mixed(sample: Sample) -> str | None:
+    """Laplace's Hessian takes several passes over the rows for each coefficient."""
+    coefficients = n_coefficients(sample)
+    work = sample.n * coefficients * (1 if sample.task == "regression" else 20)
+    if coefficients <= _MOST_MIXED_COEFFICIENTS and work <= _MOST_MIXED_WORK:
+        return None
+    return _too_slow(sample)
