@@ -25,7 +25,7 @@ RESULTS = {
 }
 SECTIONS = {
     "Compare and report": "report Report compare Comparison evaluate split bias_variance",
-    "Regression": "OLS GLM anova summary_table regression_table bootstrap Bootstrap",
+    "Regression": "OLS GLM Survey anova summary_table regression_table bootstrap Bootstrap",
     "Survival": "kaplan_meier SurvivalCurves Cox",
     "Selection and shrinkage": "Lasso Ridge ElasticNet BestSubset stability selection_tests PCR"
     " PLS GAM Mixed",

@@ -48,6 +48,7 @@ KINDS = {
     "ols-log": lambda: sw.OLS("log(exposure) ~ x + g"),
     "poisson-absorbed": lambda: sw.GLM("visits ~ x | g + year", family="poisson", cluster="firm"),
     "logit-two-way": lambda: sw.GLM(CLASS, family="logit", cluster=["firm", "year"]),
+    "ols-survey": lambda: sw.OLS("y ~ x", survey=sw.Survey(weights="exposure", psu="firm")),
     "cox-clustered": lambda: sw.Cox(TIME, cluster="firm"),
     "dml-clustered": lambda: sw.DML(NUMBER, treatment="treated", learner="ols", cluster="firm"),
     "dml-instrument": lambda: sw.DML("y ~ z", treatment="x", instrument="visits", learner="ols"),
