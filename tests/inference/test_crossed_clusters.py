@@ -56,7 +56,7 @@ def test_a_column_with_a_colon_is_itself_and_labels_with_one_stay_apart():
     assert sw.OLS("y ~ x", cluster="a:b").fit(rows).fit_stats()["n_clusters"] == 4
 
 
-@pytest.mark.parametrize("options", [{}, {"treatment": "d", "learner": "ols"}])
+@pytest.mark.parametrize("options", [{}, {"time": "w"}, {"treatment": "d", "learner": "ols"}])
 def test_a_report_clusters_on_the_pairs(options):
     rows = ROWS.drop(columns="firm")
     options = options if "treatment" in options else options | {"models": ["ols"]}

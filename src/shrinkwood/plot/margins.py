@@ -57,7 +57,7 @@ def marginal_means(table: pd.DataFrame, x: str | None = None, *, ax: Axes | None
     for k, (key, rows) in enumerate(curves):
         order = rows.index[np.argsort(places[codes[rows.index]])]
         along, (estimate, low, high) = places[codes[order]], table[BOUNDS].to_numpy()[order].T
-        style = {"color": colour(k), "label": _curve_name(others, key)}
+        style: dict[str, Any] = {"color": colour(k), "label": _curve_name(others, key)}
         if not is_factor and len(places) >= _LEAST_FOR_A_BAND:
             ax.fill_between(along, low, high, color=colour(k), alpha=0.2, lw=0)
             ax.plot(along, estimate, lw=1.8, **style)

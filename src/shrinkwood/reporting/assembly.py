@@ -132,7 +132,7 @@ def report(
         positive: of a response's two classes, the one that odds, curves and sentences speak of.
         threshold: of two classes, the probability from which a row is flagged; 0.5 by default.
         costs: those of a false positive and of a false negative, which set the threshold.
-        se: "classical", "hc1" or "hc3", for the classical table. By default its errors are robust
+        se: "classical", "hc1", "hc3" or "hac", for the classical table. By default it is robust
             with weights, unequal variances or overdispersion, and clustered by any `groups`.
         cluster: a column by which to cluster that table's errors. It also serves as `groups`,
             unless `groups` or `time` is given or the formula names it.
@@ -275,6 +275,8 @@ def _se_settings(se: str | None, cluster: str | None, table: Table) -> dict[str,
         check_choice("se", se, SE_CHOICES)
     if cluster is None:
         return {"se": se}
+    if se == "hac":
+        raise ShrinkwoodError("se='hac' cannot go with cluster. Keep one of them.")
     if se not in (None, "hc1"):
         raise ShrinkwoodError(
             "se={se!r} treats rows as independent, so it cannot go with cluster. Keep one of them.",
@@ -296,11 +298,14 @@ def _with_cluster(
 
     If the formula asks for it, though, the models need rows of every cluster to learn from.
     """
-    terms = read_formula(formula, table.names, [cluster])
-    if any(cluster in terms.sources_of(variable) for variable in terms.variables()):
+    columns = table.sources_of(cluster)
+    terms = read_formula(formula, table.names, columns)
+    if {name for variable in terms.variables() for name in terms.sources_of(variable)} >= {
+        *columns
+    }:
         return formula, options
     if options.keys() & {"groups", "time"}:
-        return without_columns(formula, [cluster]), options
+        return without_columns(formula, [*{*columns} - named_columns(formula)]), options
     return formula, options | {"groups": cluster}
 
 
