@@ -12,7 +12,7 @@ from .ensembles.bagging import (
 from .ensembles.stacking import Ensemble as Ensemble
 from .errors import ShrinkwoodError as ShrinkwoodError
 from .evaluation.compare.run import compare as compare
-from .evaluation.metrics.evaluate import evaluate as evaluate
+from .evaluation.validation.evaluate import evaluate as evaluate
 from .imputation.multiple import impute as impute
 from .inference.side_by_side import regression_table as regression_table
 from .inference.summary_table import summary_table as summary_table

@@ -22,7 +22,7 @@ from shrinkwood.evaluation.decisions.thresholds import (
     decision_table,
     threshold_table,
 )
-from shrinkwood.evaluation.metrics.evaluate import threshold_of
+from shrinkwood.evaluation.validation.evaluate import threshold_of
 from shrinkwood.language import _, deferred, number, percent
 from shrinkwood.plot.canvas import literal, name_bars, panel, panels, say_shown, write_ticks
 from shrinkwood.plot.colours import BLUE, GREY, INK, MARKERS, PALE, PALETTE, colour

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.evaluation.compare.comparison import Comparison
-from shrinkwood.evaluation.metrics.evaluate import scored_rows
+from shrinkwood.evaluation.validation.evaluate import scored_rows
 from shrinkwood.language import _, number, percent
 from shrinkwood.plot.canvas import legend_below, literal, panel, rows_shown, say_shown
 from shrinkwood.plot.colours import BLUE, GREY, RED

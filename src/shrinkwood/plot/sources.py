@@ -8,7 +8,7 @@ from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.estimator.registry import model_label
 from shrinkwood.evaluation.compare.comparison import Comparison
 from shrinkwood.evaluation.metrics.predictions import Predictions
-from shrinkwood.evaluation.metrics.validation_rows import named_sources, predictions_on
+from shrinkwood.evaluation.validation.rows import named_sources, predictions_on
 from shrinkwood.language import _
 from shrinkwood.plot.canvas import literal
 

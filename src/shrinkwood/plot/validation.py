@@ -1,6 +1,6 @@
 """Figures of comparisons, of validations, and of the bias-variance trade-off."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -80,7 +80,12 @@ def _square(ax: Axes | None, x_label: str, y_label: str) -> tuple[Figure, Axes]:
     return figure, ax
 
 
-def _finish(ax: Axes, by_model: dict[str, Predictions], n_curves: int, corner: str) -> None:
+def _finish(
+    ax: Axes,
+    by_model: dict[str, Predictions],
+    n_curves: int,
+    corner: Literal["lower right", "upper left"],
+) -> None:
     """Say what the curves are of, in a legend unless they are too many."""
     note = subject_note(next(iter(by_model.values())))
     if not note and n_curves > _MOST_KEYS:

@@ -15,9 +15,9 @@ from shrinkwood.estimator.registry import model_label
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation.compare.comparison import Comparison
 from shrinkwood.evaluation.decisions.thresholds import CLINICAL_RATES
-from shrinkwood.evaluation.metrics.evaluate import evaluate
 from shrinkwood.evaluation.metrics.measures import MEASURES
-from shrinkwood.evaluation.metrics.validation_rows import scored_sample
+from shrinkwood.evaluation.validation.evaluate import evaluate
+from shrinkwood.evaluation.validation.rows import scored_sample
 from shrinkwood.families.cox import events_of
 from shrinkwood.inference.wald import critical_value
 from shrinkwood.language import _, deferred, number, percent, quote

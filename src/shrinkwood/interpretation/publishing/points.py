@@ -176,9 +176,9 @@ def _bands(form: LinearForm, sample: Sample, n_bands: int) -> Iterator[_Bands]:
         if name in schema.levels:
             inputs[name] = None
             continue
-        values = design.evaluated(node, design.state, sample.columns)
-        if node.operation == "I" and np.isin(values, (0, 1)).all():
-            inputs[node.arguments[0].name] = values
+        computed = design.evaluated(node, design.state, sample.columns)
+        if node.operation == "I" and np.isin(computed, (0, 1)).all():
+            inputs[node.arguments[0].name] = computed
         else:
             inputs |= dict.fromkeys(node.inputs())
     for name, values in inputs.items():

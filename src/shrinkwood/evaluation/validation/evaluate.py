@@ -16,7 +16,7 @@ from shrinkwood.evaluation.metrics.calibration import calibration_measures
 from shrinkwood.evaluation.metrics.measures import as_columns, measure_all
 from shrinkwood.evaluation.metrics.predictions import Predictions
 from shrinkwood.evaluation.metrics.scorer import Estimate
-from shrinkwood.evaluation.metrics.validation_rows import (
+from shrinkwood.evaluation.validation.rows import (
     are_predictions,
     named_sources,
     predictions_on,
