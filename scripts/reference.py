@@ -14,6 +14,8 @@ from shrinkwood.causal.policy import Policy
 from shrinkwood.cli import app
 from shrinkwood.evaluation.compare.comparison import Comparison
 from shrinkwood.interpretation.bootstrap.intervals import Bootstrap
+from shrinkwood.interpretation.publishing.equation import Equation
+from shrinkwood.interpretation.publishing.points import Points
 from shrinkwood.linear.cox.curves import SurvivalCurves
 from shrinkwood.reporting.assembly import Report
 from shrinkwood.unsupervised.description import Description
@@ -21,7 +23,8 @@ from shrinkwood.unsupervised.description import Description
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "reference.md"
 
 RESULTS = {
-    c.__name__: c for c in (Comparison, Report, Bootstrap, SurvivalCurves, Policy, Description)
+    c.__name__: c
+    for c in (Comparison, Report, Bootstrap, SurvivalCurves, Policy, Description, Equation, Points)
 }
 SECTIONS = {
     "Compare and report": "report Report compare Comparison evaluate split bias_variance",
@@ -34,6 +37,7 @@ SECTIONS = {
     " Ensemble",
     "Other learners": "KNNRegressor KNNClassifier PNN SVMRegressor SVMClassifier MLPRegressor"
     " MLPClassifier LDA QDA NaiveBayes",
+    "Publishing a model": "equation Equation points_table Points",
     "Explanations": "importance partial_dependence explain",
     "Treatment effects": "DML CausalForest Policy DiD",
     "Components, clusters and text": "PCA KMeans Hierarchical Description TextFeatures",
