@@ -63,6 +63,8 @@ def with_formula(case, predictors="x + z + g"):
     model = bare(case)
     if "treatment" in model.protocol.honoured_roles:
         model.set_params(treatment="treated")
+    if model.protocol.capabilities.takes_random_terms:
+        predictors = f"(1 | I(z > 0)) + {predictors}"
     response = "cost" if CASES[case][0] == "gamma" else RESPONSES[CASES[case][1]]
     return model.set_params(formula=f"{response} ~ {predictors}")
 
@@ -118,7 +120,9 @@ def test_every_exported_estimator_is_in_the_registry():
     [
         n
         for n in CASES
-        if not bare(n).protocol.capabilities.predicts_effects and CASES[n][1] != "survival"
+        if not bare(n).protocol.capabilities.predicts_effects
+        and not bare(n).protocol.capabilities.takes_random_terms  # which arrays cannot name
+        and CASES[n][1] != "survival"
     ],
 )
 def test_scikit_learn_checks(name):
@@ -284,12 +288,17 @@ def has_coefficients(model, data):
 
 
 def has_inference(model, data):
-    assert "se" in model.protocol.setting_names()
     assert (model.coef_table()["std_error"] > 0).all()
     assert len(model.fit_stats())
     assert len(model.marginal_effects(data))
-    assert len(model.protocol.comparable_coefficients(model))
     assert callable(model.influence)
+    if not model.protocol.capabilities.takes_random_terms:
+        assert "se" in model.protocol.setting_names()
+        assert len(model.protocol.comparable_coefficients(model))
+
+
+def takes_random_terms(model, data):
+    assert len(model.variance_components()) == len(model.random_effects()) == 2
 
 
 def selects_terms(model, data):

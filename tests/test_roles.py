@@ -24,7 +24,16 @@ ESTIMATORS = [
 UNSUPERVISED = {"PCA", "KMeans", "Hierarchical"}
 SURVIVAL = {"Cox", "BoostingSurvival"}
 SELECTORS = {"Lasso", "ElasticNet", "BestSubset", "Ridge"}
-TAKE_OFFSETS = {"OLS", "GLM", "GAM", "Ensemble", "BoostingRegressor", *SELECTORS, *SURVIVAL}
+TAKE_OFFSETS = {
+    "Mixed",
+    "OLS",
+    "GLM",
+    "GAM",
+    "Ensemble",
+    "BoostingRegressor",
+    *SELECTORS,
+    *SURVIVAL,
+}
 COLUMNS = {"weights": "w", "groups": "firm", "cluster": "firm", "time": "year", "treatment": "arm"}
 ROLES = [*COLUMNS, "sample_weight", "offset"]
 QUICK = {
@@ -77,7 +86,8 @@ def classifies(name):
 def formula(name, role=None):
     response = "" if name in UNSUPERVISED else "label" if classifies(name) else "y"
     response = "Surv(exp(y / 4), arm)" if name in SURVIVAL else response
-    return f"{response} ~ x + z + g" + " + offset(base)" * (role == "offset")
+    random = " + (1 | firm)" * (name == "Mixed")
+    return f"{response} ~ x + z + g{random}" + " + offset(base)" * (role == "offset")
 
 
 def build(name, role=None):
@@ -170,7 +180,7 @@ def bagging(name, role):
 def compare(name, role, **overrides):
     shared = {role: COLUMNS[role]} if role in ("weights", "groups") else {}
     models = {"model": build(name, role)}
-    whole = "y ~ x" if name in UNSUPERVISED else formula(name, role)
+    whole = "y ~ x" if name in {"Mixed", *UNSUPERVISED} else formula(name, role)
     options = {"cv": 2, "n_jobs": 1, "independent": True} | shared | overrides | counts(role)
     result = sw.compare(whole, DATA, models=models, **options)
     refitted = trace(result.models["model"])
@@ -234,6 +244,8 @@ def refusal(tool, name):
         return "selects terms"
     if name in UNSUPERVISED or (tool is bias_variance and classifies(name)):
         return "regressor" if tool is bias_variance else name
+    if name == "Mixed" and tool in (ensemble, bagging, bootstrap):
+        return "[Mm]ixed"
     if name in SURVIVAL and tool is bagging:
         return "censored times"
     if name == "DML" or (name == "CausalForest" and tool not in (importance, partial_dependence)):

@@ -21,7 +21,7 @@ _OUTSIDE_SPAN, _NO_GAIN = 1e-6, 1e-8
 _AT_ZERO = Note(
     deferred(
         "A variance cannot be negative, so where one is tested at zero the p-value is from a"
-        " mixture of chi-squared distributions (Self and Liang 1987). It is about half of lme4's."
+        " mixture of chi-squared distributions (Self and Liang 1987). It is smaller than lme4's."
     )
 )
 
