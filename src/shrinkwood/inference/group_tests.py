@@ -45,8 +45,8 @@ def number_test(values: np.ndarray, rows: GroupedRows, *, on_ranks: bool) -> Gro
     residuals = x - means[groups]
     if rows.survey is None:
         name = _("Welch on ranks") if on_ranks else _("Welch")
-        variances, df = _variances_of_means(residuals, weights / totals[groups], groups)
-        return GroupTest(_welch(means, variances, df), name)
+        variances, df_by_group = _variances_of_means(residuals, weights / totals[groups], groups)
+        return GroupTest(_welch(means, variances, df_by_group), name)
     shares, distances = np.zeros((len(values), len(sizes))), np.zeros((len(values), 1))
     shares[used, groups], distances[used, 0] = weights / totals[groups], residuals
     covariance, gaps = rows.covariance(shares, distances), np.diff(np.eye(len(sizes)), axis=0)

@@ -68,7 +68,7 @@ class TableColumn:
         self.subject = Subject(*map(table.attrs.get, Subject._fields))
         self.notes = list(table.attrs.get("notes", ()))
         origin = fit or (estimates and estimates.provenance)
-        self.design = origin and origin.design
+        self.design = origin.design if origin else None
         self.statistics = dict(origin.statistics) if origin else {}
         self.ratio_name, self.is_coefficients = None, table.index.names[-1] == "term"
         if table.attrs.get("are_ratios") or exponentiate:

@@ -1,6 +1,7 @@
 """What a paper's table says under its estimates: the rows about each model, and the notes."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,7 @@ def _user_cell(value: Any) -> Cell | str:
         return _("Yes") if value else _("No")
     if pd.isna(value) is True:
         return ""
-    return Cell(number(value, 4)) if isinstance(value, int | float | np.number) else str(value)
+    return Cell(number(float(value), 4)) if isinstance(value, Real) else str(value)
 
 
 def _specification(columns: list[TableColumn], wording: Wording) -> Iterator[tuple[str, list[Any]]]:

@@ -226,7 +226,8 @@ def _draw_intervals(
     )
     for k, name in enumerate(names):
         rows, marker = models == k, MARKERS[k % len(MARKERS)]
-        ax.scatter(*points[:, rows], 30, faces[rows], marker, edgecolors=edges[rows], zorder=3)
+        x, y = points[:, rows]
+        ax.scatter(x, y, 30, faces[rows], marker=marker, edgecolors=edges[rows], zorder=3)
         if len(names) > 1:
             ax.plot([], [], marker, color=colour(k), label=literal(name))
     for point in points.T[is_baseline & ~table.duplicated(["row", "is_baseline"])]:
