@@ -146,6 +146,7 @@ def test_a_gap_in_the_outcome_does_not_move_a_start():
     [
         lambda data: data.sample(frac=1, random_state=0),
         lambda data: data.assign(d=data["d"] == 1),
+        lambda data: data.astype({"unit": "category", "year": "category", "d": "Int64"}),
         lambda data: data.assign(d=np.where(data["d"], "oui", "non")),
         lambda data: data.assign(d=np.where(data["d"], "after", "before")),
         lambda data: data.assign(unit="é" + data["unit"].astype(str), year=1990 + 4 * data["year"]),
@@ -198,7 +199,7 @@ def test_covariates_that_tell_the_arms_apart_leave_the_regression():
         (lambda t: t, {"panel": "unit"}, "those of the unit and the time"),
         (lambda t: t, {"panel": ("unit", "yaer")}, "yaer"),
         (lambda t: t, {"formula": "y ~ C(unit)"}, "none that names the units"),
-        (lambda t: t, {"formula": "y ~ d | unit + year"}, "DiD"),
+        (lambda t: t, {"formula": "y ~ d | unit + year"}, "Leave out the formula's bar"),
     ],
 )
 def test_refusals(change, settings, words):

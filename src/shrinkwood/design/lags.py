@@ -265,12 +265,15 @@ class Timeline(NamedTuple):
 
     @classmethod
     def of(cls, time: str, table: Table) -> "Timeline":
-        kind, series = table.kind(time), table.series(time)
+        series = table.series(time)
         codes, labels = level_codes(series)
         examples = np.empty(len(labels) + 1, np.intp)
         examples[codes] = np.arange(len(codes))
-        times = Table(pd.DataFrame({time: series.array.take(examples[:-1])}))
-        ticks = Panel(None, time, None, [])._with_periods_of(times, kind)._ticks(times)
+        values = series.array.take(examples[:-1])
+        if isinstance(values, pd.Categorical) and not values.ordered:  # years as a factor
+            values = np.asarray(values)
+        times = Table(pd.DataFrame({time: values}))
+        ticks = Panel(None, time, None, [])._with_periods_of(times, times.kind(time))._ticks(times)
         distinct, firsts, ranks = np.unique(ticks, return_index=True, return_inverse=True)
         return cls(np.append(ranks, -1)[codes], distinct, labels[firsts])
 

@@ -124,6 +124,11 @@ class DiD(Regressor):
             )
         table, factor = as_table(X), arms.treatment_factor(self.treatment)
         sample = training_sample(self.formula, table, y, task=None, roles=named)
+        if sample.design.formula.absorbed:
+            raise ShrinkwoodError(
+                "DiD allows for the effects of units and times by itself. Leave out the formula's"
+                " bar and what follows it."
+            )
         sample = without_roles(sample, [label(named.treatment)])
         sample = arms.with_baseline_arm(arms.with_numbers_kept(sample), factor)
         return with_adoption(sample, table, named, has_baseline=bool(factor and factor.settings))
