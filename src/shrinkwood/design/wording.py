@@ -6,6 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 from shrinkwood.design.design import Design
+from shrinkwood.design.formula.cut import period_labels
 from shrinkwood.design.formula.expressions import BASES, LAGS, Expression, column, without_factor
 from shrinkwood.design.formula.transforms import width
 from shrinkwood.errors import ShrinkwoodError
@@ -90,6 +91,8 @@ def _parts(design: Design, variable: str, is_reduced: bool) -> list[Part]:
         return [Part(expression, level, baseline) for level in levels[is_reduced:]]
     if variable in design.vocabularies:
         return [Part(expression, word) for word in design.vocabularies[variable].words]
+    if expression.operation == "period":
+        return [Part(column(variable), span) for span in period_labels(expression)]
     if expression.operation in BASES:
         return [Part(expression, str(k + 1)) for k in range(width(expression))]
     return [Part(expression)]

@@ -191,7 +191,7 @@ class RiskScored(Supervised):
             warnings.warn(
                 _(
                     "No training row was followed beyond {last:g}, so later times get a missing"
-                    " result. The survival at {last:g} is an upper bound for them.",
+                    " result. Their risk is at least that at {last:g}.",
                     last=last,
                 ),
                 stacklevel=user_level(),

@@ -53,18 +53,21 @@ def add_over_spans(
     starts: np.ndarray,
     risk: np.ndarray,
     columns: np.ndarray,
+    is_used: np.ndarray,
     work: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Add each row, times its risk, to `out` in all its sets. `work` starts at 0.
 
     See `risk_spans.py`. A level's rows are put at the ends of their spans, and run inwards.
+    `is_used` marks the rows of `work` that are not 0, which on most levels are few.
     """
     for level in range(len(starts) - 1):
         for position in range(starts[level], starts[level + 1]):
             i = order[position]
             for end in range(1 + (level > 0)):
                 k, row_risk = last[i] if end else first[i], risk[i]
+                is_used[k] = True
                 for j in range(columns.shape[1]):
                     work[k, j] += row_risk * columns[i, j]
         half = 1 << max(level - 1, 0)
@@ -72,11 +75,15 @@ def add_over_spans(
             size, step = min(half, len(work) - low), -1 if low & half else 1
             k = low if step > 0 else low + size - 1
             for left in range(size - 1, -1, -1):
-                sums, totals, following = work[k], out[k], work[k + step * (left > 0)]
-                for j in range(len(sums)):
-                    totals[j] += sums[j]
-                    following[j] += sums[j]
-                    sums[j] = 0.0
+                if is_used[k]:
+                    following = k + step * (left > 0)
+                    is_used[following] = True
+                    is_used[k] = False
+                    for j in range(work.shape[1]):
+                        total = work[k, j]
+                        out[k, j] += total
+                        work[following, j] += total
+                        work[k, j] = 0.0
                 k += step
 
 

@@ -11,7 +11,7 @@ from shrinkwood.numerics.risk_spans import Spans
 from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
 from shrinkwood.runtime.records import saved
 
-_MOST_CANCELLED, _NO_RISK = 1e-4, 1e-200
+_MOST_CANCELLED, _LEAST_LEFT, _NO_RISK = 1e-4, 1e-6, 1e-200
 _WIDEST = 300.0  # how far from one common scale a log hazard may lie
 THREADS_FROM = 20_000  # rows
 
@@ -108,7 +108,7 @@ class RiskSets:
         sums = np.zeros((6, size))
         kernels.tied_sums(at_risk[:, 0], failing[:, 0], deaths, steps, sums)
         loglik = float(dying @ relative[self.event] - sums[0].sum())
-        return RiskSetSums(self, weights, risk, shift, decay, deaths, sums, loglik)
+        return RiskSetSums(self, weights, risk, shift, decay, at_risk[:, 0], deaths, sums, loglik)
 
 
 def _products(weights: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -120,14 +120,25 @@ def _products(weights: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 def _set_sums(
-    sets: RiskSets, decay: np.ndarray, risk: np.ndarray, columns: np.ndarray
+    sets: RiskSets,
+    decay: np.ndarray,
+    risk: np.ndarray,
+    columns: np.ndarray,
+    can_subtract: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The sums of `risk` times `columns` over each set, and over the rows that fail in it."""
+    """The sums of `risk` times `columns` over each set, and over the rows that fail in it.
+
+    They run back in time. Taking rows away again at a late entry is three times as fast as `Spans`.
+    """
     sums = np.zeros((2, len(decay), columns.shape[1]))
     columns = np.require(columns, float, ["C", "W"])
     kernels.add_by_slot(sets.slot, sets.event, risk, columns, sums)
-    if sets.spans is not None:
-        return sets.spans.by_set(risk, columns), sums[1]
+    if (spans := sets.spans) is not None:
+        if not can_subtract:
+            return spans.by_set(risk, columns), sums[1]
+        is_late = sets.joined[spans.first - 1] & (sets.slot < spans.n_sets)
+        before = np.where(is_late, spans.first - 1, spans.n_sets)
+        kernels.add_by_slot(before, np.zeros_like(sets.event), -risk, columns, sums)
     sums[0] += sums[1]
     kernels.add_later(sums[0], decay)
     return sums[0], sums[1]
@@ -138,7 +149,8 @@ class RiskSetSums:
     """The partial likelihood at one `eta`. Values by row are per unit of the row's weight.
 
     `risk` is exp(eta - shift) in the row's slot, and `decay` converts from one set's `shift` to
-    that of the set before it. `sums` are those of `risk_kernels.tied_sums`.
+    that of the set before it. `at_risk` is each set's total, and `sums` are those
+    of `risk_kernels.tied_sums`.
     """
 
     sets: RiskSets
@@ -146,6 +158,7 @@ class RiskSetSums:
     risk: np.ndarray
     shift: np.ndarray
     decay: np.ndarray
+    at_risk: np.ndarray
     deaths: np.ndarray
     sums: np.ndarray
     loglik: float
@@ -187,7 +200,9 @@ class RiskSetSums:
         return np.maximum(self.expected - self.weights * self.risk**2 * squares, 0.0)
 
     def _column_sums(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return _set_sums(self.sets, self.decay, self.weights * self.risk, columns)
+        backwards = self.at_risk[-2::-1]
+        keeps_digits = bool(np.all(_LEAST_LEFT * np.maximum.accumulate(backwards) <= backwards))
+        return _set_sums(self.sets, self.decay, self.weights * self.risk, columns, keeps_digits)
 
     def information(
         self, columns: np.ndarray, by_set: np.ndarray | None = None, n_jobs: int | None = 1
@@ -204,7 +219,7 @@ class RiskSetSums:
         n_jobs = n_jobs if len(columns) > THREADS_FROM else 1
         total, (at_risk, failing) = thread_map(lambda task: task(columns), tasks, n_jobs=n_jobs)
         squares = total.diagonal().copy()
-        total -= at_risk.T @ (at_risk * sums[3, :, None])
+        total -= _products(sums[3], at_risk)
         tied = np.flatnonzero(sums[5])
         half = at_risk[tied] * sums[4, tied, None] - failing[tied] * sums[5, tied, None] / 2
         crossed = failing[tied].T @ half

@@ -1,4 +1,4 @@
-"""Sums over risk sets that rows enter late, without ever subtracting one sum from another.
+"""Sums over risk sets that rows enter late, in which nothing cancels.
 
 A row is at risk over a span of sets. Cut the sets into blocks of 2, 4, 8... : the span crosses the
 middle of exactly one block that holds it, whose size is its level. It is then the end of that
@@ -37,7 +37,7 @@ class Spans:
     def by_set(self, risk: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """The sum of `risk` times `columns` over each set, and then a spare row of zeros."""
         work, out = np.zeros((2, self.n_sets + 1, columns.shape[1]))
-        kernels.add_over_spans(*self._arrays, risk, columns, work, out)
+        kernels.add_over_spans(*self._arrays, risk, columns, np.zeros(len(out), bool), work, out)
         return out
 
     def by_row(self, values: np.ndarray) -> np.ndarray:

@@ -46,7 +46,7 @@ def cut(node: Expression, x: np.ndarray) -> pd.Series:
 
 def period_labels(period: Expression) -> list[str]:
     """Of the spans of follow-up between the cuts of a `tt`."""
-    return _labels(np.r_[0.0, period.value, np.inf], {})
+    return [f"({a},{b}]" for a, b in pairwise(["0", *map(label, period.value), "Inf"])]
 
 
 def _labels(breaks: np.ndarray, settings: dict[str, Any]) -> list[str]:
