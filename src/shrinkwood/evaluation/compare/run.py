@@ -13,6 +13,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.design.survey import Survey
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.estimator import registry
+from shrinkwood.estimator.follow_up import check_scorable
 from shrinkwood.estimator.warmup import TableKind, compile_ahead
 from shrinkwood.evaluation.compare.comparison import Comparison
 from shrinkwood.evaluation.compare.state import ComparisonState
@@ -153,6 +154,8 @@ def _refuse_hopeless(sample: Sample, set_aside: list[SetAside]) -> None:
     if not sample.design.formula.terms:
         why = "".join(f" {column.describe()}" for column in set_aside[:1])
         raise ShrinkwoodError("The formula has no predictor to compare models on.{why}", why=why)
+    if sample.task == "survival":
+        check_scorable(sample)
     if sample.classes is None:
         return
     counts = np.bincount(sample.y)
