@@ -34,7 +34,7 @@ TAKE_OFFSETS = {
     *SELECTORS,
     *SURVIVAL,
 }
-COLUMNS = {"weights": "w", "groups": "firm", "cluster": "firm", "time": "year", "treatment": "arm"}
+COLUMNS = {"weights": "w", "groups": "firm", "cluster": "firm", "time": "day", "treatment": "arm"}
 ROLES = [*COLUMNS, "sample_weight", "offset"]
 QUICK = {
     "n_trees": 12,
@@ -68,6 +68,7 @@ def make_table(n=96):
         label=np.where(y > np.median(y), "yes", "no"),
         w=random.choice([0.0, 1, 2, 6], n, p=[0.1, 0.3, 0.3, 0.3]),
         year=random.permutation(n) % 8,
+        day=random.permutation(n),
     )
 
 
@@ -185,7 +186,7 @@ def compare(name, role, **overrides):
     result = sw.compare(whole, DATA, models=models, **options)
     refitted = trace(result.models["model"])
     assert_allclose(refitted, trace(alone(name, role)))
-    return np.append(result.table[result.measures], refitted if role == "cluster" else [])
+    return np.append(result.table[result.measures], refitted if role in ("cluster", "time") else [])
 
 
 def bootstrap(name, role, **overrides):
@@ -268,6 +269,11 @@ def test_a_tool_shows_each_role_or_refuses_it_by_name(name, tool):
         elif not takes(name, role):
             with pytest.raises((sw.ShrinkwoodError, TypeError), match=role):
                 tool(name, role)
+        elif role == "time" and tool is bootstrap:
+            with pytest.raises(sw.ShrinkwoodError, match="blocks of time"):
+                tool(name, role)
+        elif role == "time" and tool is bagging:  # it only sets errors, which no member shows
+            assert_allclose(tool(name, role), plain)
         elif (result := tool(name, role)) is not None and role != "treatment":
             assert differ(result, plain), role
     if tool is compare:

@@ -404,6 +404,7 @@ def complete_rows(
         response=response,
         roles=Roles(**coded),
         counts=weights.get("counts"),
+        periods=coded.get("time"),
         treatment_labels=arms,
         survey=survey,
         dropped=dropped,

@@ -27,6 +27,7 @@ class Sample:
         rows: each row's position in the user's table, which has `n_table` rows.
         positions: its position among the `n_complete` rows that a listed fold numbers.
         counts: `sample_weight` or a resample's counts, all positive: the row stands that often.
+        periods: each row's time, for the errors. It stays when a tool drops the role `time`.
         treatment_labels: of a treatment with arms, the baseline and then the others.
         mean_weight: of the whole table's prior weights, where this is one partition of it.
         survey: the design of the whole table, with the rows that are not used.
@@ -45,6 +46,7 @@ class Sample:
     response: Response = field(default_factory=Response)
     roles: Roles = NO_ROLES
     counts: np.ndarray | None = None
+    periods: np.ndarray | None = None
     treatment_labels: list[str] | None = None
     mean_weight: float | None = None
     survey: SurveyDesign | None = None
@@ -216,6 +218,7 @@ class Sample:
             response=self.response.take(rows),
             roles=self.roles.take(rows),
             counts=None if self.counts is None else self.counts[rows],
+            periods=None if self.periods is None else self.periods[rows],
         )
 
     def with_response(self, response: Response) -> "Sample":

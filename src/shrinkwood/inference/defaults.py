@@ -70,7 +70,7 @@ def _check_serial(se: object, rows: Sample, named: Roles, lags: int | None) -> N
             "se='hac' needs the rows' order, and no cluster. Give OLS or GLM time='year' for a"
             " series, or panel=('firm', 'year')."
         )
-    elif se is None and rows.time is not None and len(np.unique(rows.time)) < rows.n:
+    elif se is None and rows.periods is not None and len(np.unique(rows.periods)) < rows.n:
         raise ShrinkwoodError(
             "Several rows have the same {time}, so they are not one series. For units that are"
             " followed in time, give panel=(unit, time) and cluster. To allow for shocks that a"

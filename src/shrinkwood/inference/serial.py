@@ -99,7 +99,7 @@ class NeweyWest:
     reason: str | None = None
 
     def __call__(self, scores: Scores) -> Serial:
-        sums = scores.sums(_times)[1]
+        sums = scores.sums(_periods)[1]
         n_periods, lags = len(sums), self.lags
         if lags is None:
             lags = min(ceil(_LAGS_PER_ROOT * np.sqrt(n_periods)), n_periods - 1)
@@ -126,8 +126,8 @@ class NeweyWest:
         )
 
 
-def _times(rows: Sample) -> np.ndarray:
-    return np.asarray(rows.time)
+def _periods(rows: Sample) -> np.ndarray:
+    return np.asarray(rows.periods)
 
 
 def bartlett_meat(scores: np.ndarray, lags: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ from shrinkwood.interpretation.permutation import (
 from shrinkwood.interpretation.predictor import predictors_of, unscored_sample
 from shrinkwood.resampling.cross_fit import Split, cross_fit, fit_fold
 from shrinkwood.resampling.folds import make_folds
+from shrinkwood.resampling.split import forward_folds
 
 _MOST_SEEN = 0.05  # of the rows given: so few training rows are left out, and more mean a refit
 
@@ -82,6 +84,9 @@ def unseen_rows(
 def _refits(task: Any, sample: Sample, options: PermutationOptions) -> list[Any]:
     """`task` on the first folds of `cv`, until they hold out enough rows."""
     folds = make_folds(options.cv, grouped(sample), options.seed)
+    if sample.time is not None and isinstance(options.cv, Integral):  # a series' latest rows first
+        cuts = np.arange(1, len(folds) + 1) / (len(folds) + 1)
+        folds = forward_folds(sample.time, cuts, sample.groups)[::-1]
     enough = np.searchsorted(np.cumsum([len(test) for _, test in folds]), options.max_rows) + 1
     return cross_fit(task, sample, folds[:enough], options.n_jobs)
 
