@@ -50,7 +50,7 @@ MODELS = {
 }
 
 
-def coverage(design, repeats, m=5, iterations=3):
+def coverage(design, repeats, m=5, iterations=5):
     """By term: the share of intervals that hold the truth, the bias, and the mean standard error
     over the estimates' standard deviation."""
     tables = []

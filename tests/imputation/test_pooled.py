@@ -140,7 +140,7 @@ def test_the_classical_table_is_pooled_when_over_a_tenth_of_rows_would_be_lost()
     data = incomplete()
     data.loc[:19, "y"] = np.nan
     report = sw.report("y ~ d + x + z", data, models=["baseline", "ols"])
-    names, shown = run_code(report, data), classical_table(report).data
+    names, shown = run_code(report, data), classical_table(report).body
     assert "fitted to 380 rows" in report.html
     for column, name in [("Estimate", "classical"), ("Estimate, complete rows", "complete_rows")]:
         assert_allclose(shown[column].astype(float), names[name]["estimate"], 5e-3)

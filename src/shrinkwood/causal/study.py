@@ -319,7 +319,7 @@ def study_effect(
 def _for_each_table(dml: DML) -> DML:
     """One split for each filled table, unless it takes repeats to show unstable learners."""
     is_enough = dml.repeats is None and "learner_bias_" not in vars(dml)
-    return cast(DML, clone(dml).set_params(repeats=1 if is_enough else dml.repeats))
+    return clone(dml).set_params(repeats=1 if is_enough else dml.repeats)
 
 
 def _read_with_units(clustered: DML, table: Table) -> Sample:

@@ -92,7 +92,7 @@ def impute(
     return Imputations(frame.copy(deep=False), settings)
 
 
-def _as_list(name: str, texts: object) -> list[str]:
+def _as_list(name: str, texts: Any) -> list[str]:
     several = [] if texts is None else texts if isinstance(texts, list | tuple) else [texts]
     if not all(isinstance(text, str) for text in several):
         raise ShrinkwoodError("{name} must be a text, or a list of them.", name=name)

@@ -61,6 +61,7 @@ def plan_for(model: Supervised, table: Table, seed: int) -> ImputationPlan | Non
     ]
     if terms.lags() or not gaps.any(axis=1).mean() > _TOLERATED_LOSS:
         return None
-    settings = {"m": next(m for most, m in _TABLES if len(gaps) <= most), "iterations": _ITERATIONS}
-    settings |= settings_for([model], table) | {"required": required or None, "random_state": seed}
+    m = next(m for most, m in _TABLES if len(gaps) <= most)
+    settings = {"m": m, "iterations": _ITERATIONS} | settings_for([model], table)
+    settings |= {"required": required or None, "random_state": seed}
     return ImputationPlan(settings, list(gaps.columns[gaps.any()]), len(gaps))

@@ -92,7 +92,7 @@ class Pooled(PrintsSummary):
             estimates=estimates,
             statistics=pd.Series(_mean_statistics([fit.statistics for fit in fits], estimates)),
             cutpoints=self._pool(cutpoints) if cutpoints else None,
-            variances={k: np.mean([fit.variances[k] for fit in fits]) for k in fits[0].variances},
+            variances=dict(pd.DataFrame([fit.variances for fit in fits]).mean()),
         )
 
     def reported(self) -> ReportedFit:

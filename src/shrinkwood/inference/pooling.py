@@ -76,7 +76,7 @@ class Imputed(Covariance):
         if np.isnan(chi2 := chi_squared(values, within)):
             return Wald(np.nan, np.nan)
         increase = np.trace(deviations @ np.linalg.solve(within, deviations.T)) / count
-        complete = float(np.mean([*map(self._complete_df, dfs)]))
+        complete = float(sum(map(self._complete_df, dfs))) / len(parts)
         df, chi2 = _joint_df(increase, len(parts), count, complete), chi2 / (1 + increase)
         return Wald(chi2, float(joint_p_value(chi2, count, df if np.isfinite(df) else None)))
 
