@@ -13,6 +13,8 @@ import shrinkwood as sw
 from shrinkwood.causal.policy import Policy
 from shrinkwood.cli import app
 from shrinkwood.evaluation.compare.comparison import Comparison
+from shrinkwood.imputation.multiple import Imputations
+from shrinkwood.imputation.pooled import Pooled
 from shrinkwood.interpretation.bootstrap.intervals import Bootstrap
 from shrinkwood.interpretation.publishing.equation import Equation
 from shrinkwood.interpretation.publishing.points import Points
@@ -24,11 +26,23 @@ PAGE = Path(__file__).resolve().parent.parent / "docs" / "reference.md"
 
 RESULTS = {
     c.__name__: c
-    for c in (Comparison, Report, Bootstrap, SurvivalCurves, Policy, Description, Equation, Points)
+    for c in (
+        Comparison,
+        Report,
+        Bootstrap,
+        SurvivalCurves,
+        Policy,
+        Description,
+        Equation,
+        Points,
+        Imputations,
+        Pooled,
+    )
 }
 SECTIONS = {
     "Compare and report": "report Report compare Comparison evaluate split bias_variance",
     "Regression": "OLS GLM Survey anova summary_table regression_table bootstrap Bootstrap",
+    "Missing values": "impute Imputations Pooled",
     "Survival": "kaplan_meier SurvivalCurves Cox",
     "Selection and shrinkage": "Lasso Ridge ElasticNet BestSubset stability selection_tests PCR"
     " PLS GAM Mixed",

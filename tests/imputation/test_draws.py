@@ -42,7 +42,7 @@ def test_fills_are_observed_values_of_the_same_type_and_no_observed_cell_changes
         assert all(table[name].isin(data[name].dropna()).all() for name in data)
     assert not imputed.tables[0].equals(imputed.tables[1])
     methods = imputed.gaps()["method"][["number", "flag", "colour", "grade"]]
-    assert list(methods) == ["matching", "logit", "multinomial", "ordered"]
+    assert list(methods) == ["matching", "two classes", "classes", "ordered classes"]
 
 
 def test_draws_depend_on_the_seed_and_not_on_threads_or_on_m():

@@ -27,7 +27,7 @@ class ClassModel:
     def __init__(self, variable: Variable) -> None:
         self.variable, self.y = variable, variable.codes[variable.observed]
         self.counts = np.bincount(self.y)
-        is_ordered = variable.kind == "ordered"
+        is_ordered = variable.kind == "ordered classes"
         ranks = np.linspace(0, 1, len(self.counts))[:, None]
         self.scores = ranks if is_ordered else np.eye(len(self.counts))[:, 1:]
         self.theta = np.empty(0)

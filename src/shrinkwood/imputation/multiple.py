@@ -28,9 +28,9 @@ from shrinkwood.runtime.progress import progress
 
 _METHODS = {
     "matching": deferred("predictive mean matching"),
-    "logit": deferred("logit"),
-    "ordered": deferred("ordered logit"),
-    "multinomial": deferred("multinomial logit"),
+    "two classes": deferred("binary logit"),
+    "ordered classes": deferred("adjacent-category logit"),
+    "classes": deferred("multinomial logit"),
 }
 _IGNORES_CLUSTERS = deferred(
     "The gaps were filled without regard to the clusters of {column}, so the errors may be too"

@@ -41,7 +41,7 @@ class Variable:
     """
 
     name: str
-    kind: Literal["number", "ordered", "classes"]
+    kind: Literal["number", "ordered classes", "classes"]
     codes: np.ndarray
     values: np.ndarray
     encoding: np.ndarray
@@ -144,10 +144,10 @@ class ImputationModel:
     def method(self, variable: Variable) -> str:
         """Only matching has random intercepts, so under them it serves all that has an order."""
         if variable.kind == "classes":
-            return "multinomial"
+            return "classes"
         if variable.kind == "number" or self.clusters is not None:
             return "matching"
-        return "ordered" if len(variable.values) > 2 else "logit"
+        return "ordered classes" if len(variable.values) > 2 else "two classes"
 
     def has_levels_of(self, column: str) -> bool:
         """Whether each of its levels has an effect of its own in the equations."""
@@ -221,8 +221,10 @@ def _variable(table: Table, name: str, is_factor: bool) -> Variable:
 
     if is_factor or len(values) <= 2:
         encoding = dummies(np.argsort(-counts, kind="stable")[1 : 1 + _MOST_DUMMIES])
-        is_ordered = len(values) <= 2 or getattr(series.dtype, "ordered", False)
-        return Variable(name, "ordered" if is_ordered else "classes", codes, values, encoding)
+        is_ordered = len(values) <= 2 or getattr(series.dtype, "ordered classes", False)
+        return Variable(
+            name, "ordered classes" if is_ordered else "classes", codes, values, encoding
+        )
     encoding = values[None]
     if len(values) <= min(_FEW_VALUES, counts.sum() / _ROWS_PER_DUMMY):  # they may code classes
         encoding = np.vstack([encoding, dummies(np.arange(1, len(values) - 1))])
