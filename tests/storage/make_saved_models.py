@@ -44,6 +44,7 @@ KINDS = {
     "ols-absorbed": lambda: sw.OLS("y ~ x | g | z ~ exposure", cluster=["visits", "treated"]),
     "ols-few-clusters": lambda: sw.OLS("y ~ x + z", cluster="firm"),
     "ols-lags": lambda: sw.OLS("y ~ x + lag(z) | firm", panel=("firm", "year"), cluster="firm"),
+    "ols-serial": lambda: sw.OLS("y ~ x + z", time="year", se="hac"),
     "ols-instruments": lambda: sw.OLS("y ~ z | x ~ exposure + g", se="hc1"),
     "ols-log": lambda: sw.OLS("log(exposure) ~ x + g"),
     "poisson-absorbed": lambda: sw.GLM("visits ~ x | g + year", family="poisson", cluster="firm"),

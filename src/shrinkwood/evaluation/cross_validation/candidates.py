@@ -64,7 +64,8 @@ class ComparisonProblem:
         capabilities, groups = model.protocol.capabilities, self.roles.groups
         formula = self.formula if capabilities.smooths else without_smooths(self.formula)
         if capabilities.takes_random_terms and isinstance(groups, str):
-            return f"{formula} + (1 | {quoted(groups)})"
+            factor = ":".join(map(quoted, self.table.sources_of(groups)))
+            return f"{formula} + (1 | {factor})"
         return formula
 
     @property
