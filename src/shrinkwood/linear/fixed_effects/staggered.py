@@ -9,7 +9,7 @@ import numpy as np
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.structure.time_columns import calendar_days, is_time
 
-_FIRST_ROWS, _FIRST_UNITS = 100, 100
+_FIRST_ROWS, _FIRST_UNITS, _MOST_ROWS = 100, 100, 2_000
 
 
 class _Effects(NamedTuple):
@@ -33,7 +33,7 @@ def staggered_columns(sample: Sample) -> list[str]:
     staggered = set[int]()
     for units, periods, instants in pairs:
         # A few units rule out nearly every column, at little cost.
-        rows = np.flatnonzero(units < _FIRST_UNITS)
+        rows = np.flatnonzero(units < _FIRST_UNITS)[:_MOST_ROWS]
         some, times = sample.take(rows).dense(), instants[periods[rows]]
         for j in np.flatnonzero(_is_binary(some)):
             if _stays_on(*_switches(some[:, j], units[rows], times)):
@@ -50,7 +50,7 @@ def _effects(sample: Sample) -> Iterator[_Effects]:
     design = sample.design
     for factor, codes in zip(design.absorbed, sample.absorbed, strict=True):
         keys = factor.keys[0]
-        if len(factor.keys) > 1:
+        if len(factor.keys) > 1 or (keys.dtype == object and not is_time(factor.name, keys)):
             yield _Effects(codes, None)
         else:
             yield _Effects(codes, calendar_days(keys) if keys.dtype == object else keys)
