@@ -183,14 +183,17 @@ def columns_needed(formula: str, table: Table) -> list[str]:
 def _columns_read(terms: Formula) -> list[str]:
     """Less those that are only read as text."""
     texts = {name for name, e in terms.expressions.items() if e.operation == "text"}
-    variables = [*terms.variables(), *terms.strata, *(v for t in terms.instruments for v in t)]
+    apart = [*terms.instruments, *(slope for term in terms.random for slope in term.slopes)]
+    variables = [*terms.variables(), *terms.strata, *(v for term in apart for v in term)]
     names = [name for v in variables if v not in texts for name in terms.sources_of(v)]
     others = [*filter(None, [terms.response]), *terms.offsets]
     return [*(name for other in others for name in other.columns()), *names, *_absorbed(terms)]
 
 
 def _absorbed(terms: Formula) -> list[str]:
-    return [name for term in terms.absorbed for v in term for name in terms.sources_of(v)]
+    """The columns whose levels have fixed or random effects."""
+    factors = [*terms.absorbed, *(term.group for term in terms.random)]
+    return [name for term in factors for v in term for name in terms.sources_of(v)]
 
 
 def _factors(terms: Formula) -> list[str]:
