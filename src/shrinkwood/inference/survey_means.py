@@ -49,7 +49,7 @@ class SurveyRows:
 
     def covariance(self, shares: np.ndarray, residuals: np.ndarray) -> Covariance:
         """That of weighted means, as in `GroupedRows.covariance`."""
-        is_used = shares.any(axis=1)
+        is_used = np.flatnonzero(shares.any(axis=1))
         used, shares, residuals = self.take(is_used), shares[is_used], residuals[is_used]
         count = max(shares.shape[1], residuals.shape[1])
         if degrees_of_freedom(self.design, used.units) < 1:
