@@ -191,3 +191,11 @@ def test_compare_weighs_its_scores_and_keeps_units_whole():
 
 def test_intervals_hold_their_level():
     assert 0.9 < coverage(100, ["domain"]).item() < 1
+
+
+def test_equal_weights_give_the_plain_curves():
+    formula = "Surv(months, moved) ~ sex"
+    curves = (sw.kaplan_meier(formula, DATA, survey=survey) for survey in (sw.Survey(), None))
+    surveyed, plain = (table.risk_at([3, 9]) for table in curves)
+    assert_allclose(surveyed["risk"], plain["risk"])
+    assert_allclose(surveyed["std_error"], plain["std_error"] * np.sqrt(252 / 251))

@@ -319,7 +319,7 @@ class SurvivalCurves(pd.DataFrame):
 
 def _any_events(rows: pd.DataFrame) -> pd.Series:
     """Those that `n_censored` does not count."""
-    return rows["n_events"] + rows["n_competing"] if "risk" in rows else rows["n_events"]
+    return rows["n_events"] + (rows.get("n_competing", 0) if "risk" in rows else 0)
 
 
 def _counted(rows: pd.DataFrame, events: pd.Series) -> KaplanMeierCurve:
