@@ -66,9 +66,9 @@ def test_no_rule_is_given_until_a_goal_is(data):
     assert "--goal" in done.html
 
 
-def test_a_control_with_many_gaps_costs_rows_and_is_kept(data):
+def test_a_control_with_many_gaps_is_kept_and_imputed(data):
     done = sw.report("y ~ .", data.assign(x=data["x"][::3]), treatment="d", **QUICK)
-    assert [row["n"] for row in done.result["models"]] == [200] * 4
+    assert [row["n"] for row in done.result["models"]] == [200, 200, 600, 200, 200]
     assert done.result["effect"]["conf_low"] < 2 < done.result["effect"]["conf_high"]
 
 

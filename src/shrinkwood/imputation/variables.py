@@ -192,7 +192,7 @@ def _columns_read(terms: Formula) -> list[str]:
 
 def _absorbed(terms: Formula) -> list[str]:
     """The columns whose levels have fixed or random effects."""
-    factors = [*terms.absorbed, *(term.group for term in terms.random)]
+    factors = [*terms.absorbed, *terms.groupings]
     return [name for term in factors for v in term for name in terms.sources_of(v)]
 
 
