@@ -93,9 +93,11 @@ class RiskSets:
         eta, size = np.array(eta, float), len(self.joined)
         shift = self._shifts(eta, weights)
         decay = np.exp(np.minimum(np.diff(shift, append=0.0), 0.0)) * self.joined
-        # Among nested sets, only a row left out is above 0.
-        bounds = (-np.inf, 100.0) if self.spans is None else (-_WIDEST, _WIDEST)
-        relative = np.clip(eta - shift[self.slot], *bounds)
+        relative = eta - shift[self.slot]
+        if self.spans is None:
+            relative = np.minimum(relative, 100.0)  # only a row left out is above 0
+        else:
+            relative = np.clip(relative, -_WIDEST, _WIDEST)
         risk = np.exp(relative)
 
         slots, dying = self.slot[self.event], weights[self.event]
@@ -201,7 +203,9 @@ class RiskSetSums:
 
     def _column_sums(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         backwards = self.at_risk[-2::-1]
-        keeps_digits = bool(np.all(_LEAST_LEFT * np.maximum.accumulate(backwards) <= backwards))
+        keeps_digits = self.sets.spans is None or bool(
+            np.all(_LEAST_LEFT * np.maximum.accumulate(backwards) <= backwards)
+        )
         return _set_sums(self.sets, self.decay, self.weights * self.risk, columns, keeps_digits)
 
     def information(

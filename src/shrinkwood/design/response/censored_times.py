@@ -32,6 +32,7 @@ from shrinkwood.language import _, deferred
 
 # By the label of the event, the values that a numeric column may hold.
 _CODINGS = {"1": {"0", "1"}, "2": {"1", "2"}}
+_MOST_CAUSES = 12
 _PARTS = ("time", "event")
 _TRUTHS = {"True": "1", "False": "0"}
 _TIE_TOLERANCE = np.finfo(float).eps ** 0.5
@@ -140,9 +141,16 @@ class Survival(Response):
 
 def _picked_column(response: Expression | None) -> Expression | None:
     """The status of `status == 1`, or of `status %in% c(1, 2)`."""
-    if response is None or response.arguments[-1].operation not in ("==", "%in%"):
+    if response is None:
         return None
-    read = [part for part in response.arguments[-1].arguments if part.operation != "constant"]
+    test = response.arguments[-1]
+    if test.operation == "I" or (
+        test.operation == "ifelse" and [part.value for part in test.arguments[1:]] == [1, 0]
+    ):
+        test = test.arguments[0]
+    if test.operation not in ("==", "%in%"):
+        return None
+    read = [part for part in test.arguments if part.operation != "constant"]
     return read[0] if [part.operation for part in read] == ["column"] else None
 
 
@@ -164,6 +172,14 @@ def _statuses_of(
     ]
     if not declared and len(others) <= 2 - is_picked:
         return None
+    if len(levels) > _MOST_CAUSES and not is_picked:
+        raise ShrinkwoodError(
+            "The event {name!r} has {count:,} values, too many for causes. In Surv, the event comes"
+            " last, after the time. To pick some of its values, write {quoted} == ... there.",
+            name=name,
+            count=len(levels),
+            quoted=quoted(name),
+        )
     censored = [level for level in others if marks_censoring(level)]
     if declared:  # where every row has an event, censored=0 says so
         censored = [mark if mark == "0" else find_level(mark, others, name) for mark in declared]
