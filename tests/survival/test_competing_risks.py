@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import shrinkwood as sw
 from shrinkwood.design.intake import training_sample
 from shrinkwood.estimator.follow_up import FollowUp
+from shrinkwood.linear.baseline import Baseline
 from shrinkwood.numerics.censored import count_at, product_limit
 
 LABELS = np.array(["alive", "relapse", "death"])
@@ -81,7 +82,7 @@ def test_without_censoring_the_incidence_is_a_share():
     formula = "Surv(t, status, censored=0) ~ 1"
     row = sw.kaplan_meier(formula, ended, cause=1).risk_at(0.5).iloc[0]
     assert_allclose(row[["risk", "std_error"]], [share, np.sqrt(share * (1 - share) / len(ended))])
-    baseline = sw.compare(formula.replace("~ 1", "~ x"), ended, models=["baseline"], cv=2).best
+    baseline = Baseline(formula, task="survival").fit(ended)
     assert_allclose(baseline.predict_risk(NEW, 0.5), share)
 
 

@@ -75,6 +75,7 @@ def test_dummies_for_small_sets_point_to_it():
         (lambda: sw.GLM(FORMULA, cluster="x").fit(DATA), "cluster must be the same"),
         (lambda: sw.GLM("case ~ x | set + z").fit(DATA), "one factor of sets"),
         (lambda: sw.GLM("cbind(case, set) ~ x | z").fit(DATA), "a row for each person"),
+        (lambda: sw.anova(sw.GLM(FORMULA), "case ~ x", data=DATA), "different matched sets"),
         (lambda: sw.GLM(FORMULA, family="probit").fit(DATA), "conditional logit"),
     ],
 )

@@ -140,7 +140,8 @@ def _entropy(y: np.ndarray) -> np.ndarray:
 
 class GroupedLogit(_Grouped):
     name, link, of_one_trial = "grouped-logit", LOGIT, Logit()
-    ratio_name, takes_random_effects = Logit.ratio_name, True
+    ratio_name = Logit.ratio_name
+    conditions_on_sets = takes_random_effects = True
 
     def latent_variance(self, overall_mean: float) -> float:
         return self.of_one_trial.latent_variance(overall_mean)

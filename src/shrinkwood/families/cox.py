@@ -1,5 +1,6 @@
 """Cox's partial likelihood, for right-censored times."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import ClassVar, cast
 
@@ -52,9 +53,9 @@ def at_follow_up(sample: Sample, times: np.ndarray) -> Sample:
     return replace(sample, columns=replace(sample.columns, follow_up=times))
 
 
-def episodes_of(sample: Sample) -> Sample:
+def episodes_of(sample: Sample, other_cuts: Iterable[float] = ()) -> Sample:
     """Each row once for each period of `tt` that it is followed in. `sum_episodes` goes back."""
-    if not (cuts := sample.design.formula.cuts):
+    if not (cuts := sorted({*sample.design.formula.cuts, *other_cuts})):
         return sample
 
     def split() -> Sample:
@@ -67,7 +68,7 @@ def episodes_of(sample: Sample) -> Sample:
         episodes = copies.with_response(Survival(stop, event=event, start=start))
         return replace(at_follow_up(episodes, stop), positions=row)
 
-    return sample.cached("episodes", split)
+    return sample.cached(("episodes", *cuts), split)
 
 
 def rows_of_episodes(sample: Sample) -> np.ndarray:

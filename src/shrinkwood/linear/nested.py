@@ -17,7 +17,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.estimator.narrowing import takes_random_terms
 from shrinkwood.estimator.registry import make_model, plain_model
-from shrinkwood.families.cox import outcomes_of
+from shrinkwood.families.cox import entry_of, episodes_of, outcomes_of
 from shrinkwood.inference.covariance import FILLED_GAPS
 from shrinkwood.inference.wald import Wald, joint_p_value
 from shrinkwood.language import _, deferred
@@ -249,6 +249,13 @@ def _embedding(
             *(pd.factorize(o["stratum"])[0] for o in (small_outcomes, large_outcomes))
         )
         differences[_("rules for ties")] = small.ties != large.ties
+        differences[_("times of entry")] = not np.array_equal(
+            np.asarray(entry_of(small_rows)), np.asarray(entry_of(large_rows))
+        )
+        small_rows = episodes_of(small_rows, large.design_.formula.cuts)
+        large_rows = episodes_of(large_rows, small.design_.formula.cuts)
+    if large.protocol.family_object.conditions_on_sets:
+        differences[_("matched sets")] = small.absorbed_factors != large.absorbed_factors
     for what in filter(differences.get, differences):
         raise ShrinkwoodError(
             "{pair} are not nested: they have different {what}.", pair=pair, what=what

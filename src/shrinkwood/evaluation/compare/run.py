@@ -141,7 +141,8 @@ def _refuse_hopeless(sample: Sample, set_aside: list[SetAside]) -> None:
     for term in sample.design.formula.random:
         raise ShrinkwoodError(
             "Only Mixed takes the random term {term}; OLS and GLM take cluster={group!r}. To"
-            " compare models, leave the term out and give groups={group!r}, which adds a mixed model.",
+            " compare models, leave the term out and give groups={group!r}, which adds a mixed"
+            " model.",
             term=term,
             group=sample.design.formula.sources_of(term.group[0])[0],
         )
