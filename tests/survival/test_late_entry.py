@@ -58,6 +58,8 @@ def test_cutting_rows_changes_no_curve():
     uncut = sw.kaplan_meier("Surv(week, arrest) ~ fin", DATA)
     cut = sw.kaplan_meier("Surv(start, week, arrest) ~ fin", HALVES)
     assert_allclose(cut.survival_at([0, 7.5, 52]), uncut.survival_at([0, 7.5, 52]))
+    risks = 1 - uncut.survival_at(30)["survival"].to_numpy()
+    assert_allclose(cut.predict_risk({"fin": sorted(set(DATA["fin"]))}, 30)[30], risks)
     assert_allclose(cut.log_rank(), uncut.log_rank())
     assert_allclose(cut.restricted_mean(40), uncut.restricted_mean(40))
 
