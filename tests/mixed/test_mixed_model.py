@@ -77,6 +77,10 @@ def test_what_cannot_be_estimated_is_refused_with_its_cause(right, cause, sleep)
 def test_separation_other_families_and_the_bootstrap_are_refused(sleep, model):
     with pytest.raises(sw.ShrinkwoodError, match=r"separation.*'Reaction'"):
         sw.Mixed("slow ~ Reaction + (1 | Subject)", family="logit").fit(sleep)
+    with pytest.raises(sw.ShrinkwoodError, match="never varies within a level of 'Subject'"):
+        sw.Mixed("I(Subject > 333) ~ Days + (1 | Subject)", family="logit").fit(sleep)
+    with pytest.raises(sw.ShrinkwoodError, match="numbers of trials"):
+        sw.Mixed("I(Reaction / 500) ~ Days + (1 | Subject)", family="logit").fit(sleep)
     with pytest.raises(sw.ShrinkwoodError, match="not 'gamma'"):
         sw.Mixed(SLOPES, family="gamma").fit(sleep)
     with pytest.raises(sw.ShrinkwoodError, match="drawn twice"):

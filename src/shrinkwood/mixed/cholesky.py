@@ -145,8 +145,8 @@ class Factorisation:
             dense[cells] = h[key]
         subtract_gram(self._entries, *remainder.layout, dense)
         self._dense_roots = []
-        for size, cells, _effects in remainder.batches:
-            roots = _dense_inverse_roots(dense[cells].reshape(-1, size, size))
+        for batch in remainder.batches:
+            roots = _dense_inverse_roots(dense[batch.cells].reshape(-1, batch.size, batch.size))
             self.log_determinant -= 2 * np.log(np.einsum("kii->ki", roots)).sum()
             self._dense_roots.append(roots)
 

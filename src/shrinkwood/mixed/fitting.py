@@ -9,6 +9,7 @@ from shrinkwood.design.blocks import Blocks
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.families import Family
+from shrinkwood.families.binomial import trials_of
 from shrinkwood.inference.covariance import Covariance
 from shrinkwood.linear.basis import Basis, Solution
 from shrinkwood.linear.identification import identified
@@ -18,7 +19,7 @@ from shrinkwood.linear.rows import dense
 from shrinkwood.linear.separation import unbounded_terms
 from shrinkwood.mixed.cholesky import RandomMatrix, congruent, each_times
 from shrinkwood.mixed.effects import GroupEffects
-from shrinkwood.mixed.groupings import read_groupings
+from shrinkwood.mixed.groupings import is_constant_within, read_groupings
 from shrinkwood.mixed.laplace import LaplaceLikelihood
 from shrinkwood.mixed.likelihood import Evaluation, MixedLikelihood, ProfiledLikelihood
 from shrinkwood.mixed.optimiser import exact_fit_error, minimise, moments, with_least_spread
@@ -138,6 +139,7 @@ def _generalised(
     z: RandomMatrix, rows: Sample, family: Family, blocks: Blocks, basis: Basis, qr: QRFactor
 ) -> _Problem:
     """It starts from the fit without random terms, which shows any separation."""
+    _check_response(z, rows, family)
     pooled, design = likelihood_of(family, blocks), rows.design
     basis, theta, _, _, flat = maximise(pooled, basis)
     if flat.size:
@@ -151,6 +153,24 @@ def _generalised(
     x = basis.of(dense(rows))
     likelihood = LaplaceLikelihood(z, x, rows, family, theta[:, 0])
     return _Problem(likelihood, basis, x, 0.0, log_likelihood(pooled, 0.0))
+
+
+def _check_response(z: RandomMatrix, rows: Sample, family: Family) -> None:
+    response = rows.design.response_name
+    if rows.task == "proportion" and trials_of(rows) is None:
+        raise ShrinkwoodError(
+            "A mixed model of the shares in {response!r} needs their numbers of trials. Write"
+            " cbind(successes, failures) on the left of ~, or give the trials as weights.",
+            response=response,
+        )
+    for grouping in z.groupings if family.two_classes else ():
+        if grouping.n_levels < rows.n and is_constant_within(grouping.codes, rows.y):
+            raise ShrinkwoodError(
+                "{response!r} never varies within a level of {name!r}, so the variance between"
+                " them is infinite. Keep one row for each, and use GLM.",
+                response=response,
+                name=grouping.name,
+            )
 
 
 def _group_effects(
@@ -191,7 +211,7 @@ def _statistics(
     loglik, fixed = problem.constant - point.deviance / 2, problem.x @ fit.beta
     statistics = {"n": n, "df_resid": n - size, "loglik": loglik, "aic": 2 * size - 2 * loglik}
     statistics["bic"] = np.log(n) * size - 2 * loglik
-    of_fixed = np.cov(fixed, aweights=rows.counts, ddof=0) * n / (n - 1)
+    of_fixed = float(np.cov(fixed, aweights=rows.counts, ddof=0)) * n / (n - 1)
     between = sum(
         np.vdot(gram(grouping.z.T, rows.counts), gram(group.root.T)) / n
         for grouping, group in zip(z.groupings, fit.groups, strict=True)

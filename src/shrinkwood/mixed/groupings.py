@@ -130,7 +130,8 @@ def _standardiser(term: RandomTerm, slopes: np.ndarray) -> Basis:
 def _repeated_effect(name: str) -> ShrinkwoodError:
     return ShrinkwoodError(
         "One random effect of {name!r} is a combination of its others, so their variances cannot"
-        " be told apart. Write each once: (x | g) holds an intercept, and (0 + x | g) does not.",
+        " be told apart. Write each once: (x | g) holds an intercept, and (0 + x | g) does not."
+        " A factor takes a single bar.",
         name=name,
     )
 
