@@ -13,7 +13,7 @@ from shrinkwood.plot.colours import BLUE, GREY, INK
 if TYPE_CHECKING:
     from shrinkwood.mixed.model import Mixed
 
-_MOST_NAMED, _MOST_DRAWN = 40, 150
+_MOST_NAMED, _MOST_DRAWN = 40, 100
 
 
 def random_effects(model: "Mixed", *, level: float = 0.95) -> Figure:
@@ -28,7 +28,8 @@ def random_effects(model: "Mixed", *, level: float = 0.95) -> Figure:
     """
     require_figure(model, "random_effects", _("a mixed model"))
     effects = model.random_effects(level).groupby(["group", "term"], sort=False)
-    height = 0.7 + 0.2 * min(effects.size().max(), _MOST_NAMED)
+    sizes = effects.size()
+    height = 0.7 + 0.2 * sizes.where(sizes <= _MOST_NAMED, 16).max()
     figure, axes = panel_grid(len(effects), WIDTH, 0.4, max(height, 2.4))
     ranks: dict[str, np.ndarray] = {}
     for ax, ((group, term), table) in zip(axes, effects, strict=True):
