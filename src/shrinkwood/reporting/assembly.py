@@ -376,6 +376,8 @@ def _comparison_report(
     rows = records(result.table, "name")
     record = _result(result.formula, state.sample, result.recommended, rows, findings)
     record |= {"most_accurate": result.most_accurate, "plan": result.plan.describe(), "seed": seed}
+    if state.share_between_groups is not None:
+        record["share_between_groups"] = state.share_between_groups
     if decision is not None:
         record["decision"] = decision
     if validation:
