@@ -70,7 +70,7 @@ def coefficient_blocks(estimates: Estimates) -> list[pd.DataFrame | str]:
     }
     if covariance.corrects_tests:
         columns[_("Test error")] = errors
-    if covariance.corrects_tests or np.ndim(df):
+    if covariance.corrects_tests or isinstance(df, np.ndarray):
         df_by_term = np.where(np.isnan(errors), np.nan, np.inf if df is None else df)
         columns[_("df")] = [number(value, 3) for value in df_by_term]
     stars = [next((s for cut, s in _STARS.items() if p < cut), "") for p in table["p_value"]]

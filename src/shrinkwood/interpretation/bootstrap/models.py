@@ -2,7 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,9 @@ from shrinkwood.interpretation.permutation import grouped
 from shrinkwood.language import _, deferred
 from shrinkwood.resampling.absent_levels import AbsentLevels
 from shrinkwood.results.notes import Note
+
+if TYPE_CHECKING:
+    from shrinkwood.linear.regression import Regression
 
 
 def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -> Statistic:
@@ -169,5 +172,6 @@ class _Refit:
         if model.design_.names != self.full_fit.design_.names:
             return _coefficients(model).reindex(self.labels).to_numpy()
         if has_inference(model) and has_inference(self.full_fit):
-            return model.protocol.comparable_coefficients(self.full_fit)
+            refit, full_fit = cast("tuple[Regression, Regression]", (model, self.full_fit))
+            return refit.protocol.comparable_coefficients(full_fit)
         return _coefficients(model).to_numpy()
