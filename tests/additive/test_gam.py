@@ -34,7 +34,8 @@ FORMULA = "y ~ curve + line + nothing"
 
 @pytest.mark.parametrize("formula", [FORMULA, "y ~ s(curve) + s(line) + s(nothing)"])
 def test_each_term_gets_the_freedom_that_it_needs(formula):
-    edf = np.median([sw.GAM(formula).fit(table(800, s)).terms_["edf"] for s in range(15)], axis=0)
+    fits = [sw.GAM(formula).fit(table(800, seed)) for seed in range(15)]
+    edf = np.median([fit.terms_["edf"].iloc[:3] for fit in fits], axis=0)
     assert 5 < edf[0] < 10 and 0.95 < edf[1] < 1.3 and edf[2] < 0.4
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from shrinkwood.additive.products import TermBlock
 from shrinkwood.additive.smoothing import TOLERANCE, DispersionState, Equation
+from shrinkwood.additive.terms import Term
 from shrinkwood.families import Family
 from shrinkwood.runtime.parallel.threads import raise_if_stopped
 
@@ -41,14 +42,29 @@ class AdditiveFit:
         self.can_diverge = bool(family.at_boundary(y).any())
         self.equations = []
         for k, intercept in enumerate(intercepts):
-            information = float(self._derivatives(k)[1].sum())
+            information = float(self.derivatives(k)[1].sum())
             self.equations.append(
                 [Equation(b, information, n_rows, self.can_diverge) for b in blocks]
             )
             self.equations[k][0].coefficients[0] = intercept
         self.deviance = self._deviance()
         self.least_dispersion = 1e-16 * self.deviance / n_rows + 1e-290
-        self.sweeps = 0
+        self._converge()
+
+    def add(self, terms: list[Term]) -> None:
+        """Fit on, with more terms in the first block."""
+        block = self.equations[0][0].block.extended(terms)
+        for k, equations in enumerate(self.equations):
+            information = float(self.derivatives(k)[1].sum())
+            earlier, equations[0] = (
+                equations[0],
+                Equation(block, information, self.n_rows, self.can_diverge),
+            )
+            equations[0].resume(earlier)
+        self._converge(first=1)
+
+    def _converge(self, first: int = 0) -> None:
+        self.sweeps = first
         while self.sweeps < _MOST_SWEEPS and not self._sweep():
             raise_if_stopped()
 
@@ -77,7 +93,8 @@ class AdditiveFit:
         with np.errstate(all="ignore"):
             return self._total(self.family.deviance(self.y, self.linear_predictor))
 
-    def _derivatives(self, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def derivatives(self, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's weighted score and information, in equation k."""
         score, information = self.family.score_and_information(self.y, self.linear_predictor)
         if self.family.per_class:
             score, information = score[:, k], information[:, k]
@@ -102,7 +119,7 @@ class AdditiveFit:
         decrease = reml_gain = 0.0
         for k, equations in enumerate(self.equations):
             for equation in equations:
-                score, information = self._derivatives(k)
+                score, information = self.derivatives(k)
                 equation.update_cross_products(information)
                 rounds = self._rounds(equation)
                 gradient = equation.block.products(score)

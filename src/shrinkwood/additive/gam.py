@@ -6,21 +6,20 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import special
 from sklearn.base import clone
 
 from shrinkwood.additive.fitting import AdditiveFit
 from shrinkwood.additive.held_out import left_out_predictions
-from shrinkwood.additive.inputs import inputs_of
+from shrinkwood.additive.inputs import TermInput, inputs_of
+from shrinkwood.additive.pairs import clear_pairs
 from shrinkwood.additive.posterior import AdditivePredictor, BasisCoefficients, basis_coefficients
-from shrinkwood.additive.products import blocks_of, check_width
+from shrinkwood.additive.products import MOST_COEFFICIENTS, blocks_of, check_width
 from shrinkwood.additive.results import FittedTerms, fitted_terms
-from shrinkwood.additive.shapes import ColumnsShape, CurveShape, Shape
-from shrinkwood.additive.terms import MOST_COLUMNS, terms_of
+from shrinkwood.additive.shape_tables import ShapeTables
+from shrinkwood.additive.terms import MOST_COLUMNS, PairTerm, Term, terms_of
 from shrinkwood.design.averaging import with_unknown_coded
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.wording import spelling
-from shrinkwood.errors import ShrinkwoodError, check_number, listed, suggestion
+from shrinkwood.errors import ShrinkwoodError, check_integer, check_number, listed
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.conformal import some_rows
 from shrinkwood.estimator.declared import fitted
@@ -35,6 +34,7 @@ from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.parallel.threads import single_blas
 
 MAX_CLASSES = 50
+_USUAL_PAIRS = 5
 _MANY_GROUPS = 150  # a third of them then gives enough errors for an interval
 
 
@@ -43,7 +43,10 @@ class GAM(HasMargins, FamilyModel):
 
     Args:
         formula: `s(x)` marks the smooth terms. With no `s()`, every numeric column of five values
-            or more is smooth, and every term is shrunk.
+            or more is smooth, and every term is shrunk. `s(x, z)` and `s(x, by=g)` have a term for
+            each column, and one for what the two do together.
+        interactions: the most pairs to add, of those that clearly lower the loss. None is 5 if the
+            formula has no `s()`, and otherwise 0.
         family: "gaussian", "logit", "poisson", "multinomial" or another family of `GLM`.
         weights: a column of relative weights.
         missing: "drop" incomplete rows, or "impute" their gaps and add a term for each.
@@ -51,6 +54,7 @@ class GAM(HasMargins, FamilyModel):
     Attributes:
         terms_: by term, its `kind`, its effective degrees of freedom `edf` (0 for nothing, 1 for a
             line), and `spread`, the standard deviation of its effect on the scale of the link.
+        pairs_: by the name of each pair in `terms_`, written or found, its two variables.
         intercept_: the mean of the linear predictor; one per class in a multinomial model.
         dispersion_: the variance of the noise, or its ratio to the family's.
         family_parameters_: those that were fitted, such as a negative binomial's theta.
@@ -62,6 +66,7 @@ class GAM(HasMargins, FamilyModel):
     """
 
     family: str = "gaussian"
+    interactions: int | None = None
     weights: str | None = None
     missing: str = "drop"
 
@@ -105,6 +110,7 @@ class GAM(HasMargins, FamilyModel):
                 max_classes=MAX_CLASSES,
             )
         check_width(len(design.term_names))
+        check_integer("interactions", self.interactions, 0, optional=True)
 
     def _fit_final(self, sample: Sample) -> Self:
         self._keeps_basis = True  # the fits of folds have no use for a covariance
@@ -121,15 +127,44 @@ class GAM(HasMargins, FamilyModel):
         weights = likelihood_weights(sample)
         n_rows = sample.n if sample.counts is None else float(sample.counts.sum())
         with single_blas:
-            terms = terms_of(inputs_of(sample), weights, sample.n_classes * family.per_class or 1)
+            inputs = inputs_of(sample)
+            terms = terms_of(inputs, weights, sample.n_classes * family.per_class or 1)
             blocks = blocks_of([term for term in terms if term], sample.n)
             fit = AdditiveFit(blocks, family, y, weights, sample.offset, n_rows)
-            self.parts_ = fitted_terms(fit, terms, sample.baseline if family.per_class else None)
+            found = self._add_pairs(sample, fit, inputs, terms)
+            terms += found.values()
+            self.parts_ = fitted_terms(
+                fit, terms, [*found], sample.baseline if family.per_class else None
+            )
             self.dispersion_, self.family_parameters_ = float(fit.dispersion), fit.family.parameters
             if self._keeps_basis:
                 self._basis_ = basis_coefficients(fit, terms, bool(sample.design.indicators))
             if not self._is_classifier():
                 self._keep_errors(sample, fit)
+
+    def _add_pairs(
+        self, sample: Sample, fit: AdditiveFit, inputs: list[TermInput], terms: list[Term | None]
+    ) -> dict[tuple[int, int], Term]:
+        """Those that are clear, as far as there is room."""
+        design, most = sample.design, self.interactions
+        if not (most := _USUAL_PAIRS * (not design.formula.smooths) if most is None else most):
+            return {}
+        sources = [set(names) for names in design.term_sources()]
+
+        def may_pair(first: int, second: int) -> bool:
+            is_written = sources[first] | sources[second] in written
+            return not (is_written or sources[first] & sources[second])
+
+        written = [names for names in sources if len(names) > 1]
+        plain = {k: term for k, term in enumerate(terms[: len(design.formula.terms)]) if term}
+        found, room = {}, MOST_COEFFICIENTS - fit.equations[0][0].block.n_full
+        for first, second in clear_pairs(fit, plain, may_pair, sample, most):
+            term = PairTerm((inputs[first], inputs[second]), fit.weights)
+            if (room := room - term.size) >= 0:
+                found[first, second] = term
+        if found:
+            fit.add([*found.values()])
+        return dict(found)
 
     def _keep_errors(self, sample: Sample, fit: AdditiveFit) -> None:
         """Leaving one row out costs little. Leaving groups out takes more fits."""
@@ -149,7 +184,9 @@ class GAM(HasMargins, FamilyModel):
 
     def _effects(self, sample: Sample) -> Iterator[np.ndarray]:
         """Each term's, as rows by equations."""
-        for shape, term in zip(self.parts_.shapes, inputs_of(sample), strict=True):
+        for shape, term in zip(
+            self.parts_.shapes, inputs_of(sample, self.parts_.found), strict=True
+        ):
             effects = np.zeros((sample.n, 1)) if shape is None else shape.at(term.values)
             yield effects if term.unknown is None else effects * ~term.unknown[:, None]
 
@@ -185,12 +222,15 @@ class GAM(HasMargins, FamilyModel):
             covariance=basis.covariance,
             classes=self.classes_ if family.per_class else None,
             shapes=self.parts_.shapes,
+            found=self.parts_.found,
             basis=basis,
         )
 
     def _as_sum(self) -> Sum | None:
-        family = self._family_object
-        return linear_sum(self, family, terms=self._linear_predictor, averages_unknown=False)
+        sources = self.design_.term_sources()
+        reads = sources + [sources[first] + sources[second] for first, second in self.parts_.found]
+        parts = {"terms": self._linear_predictor, "reads": reads, "averages_unknown": False}
+        return linear_sum(self, self._family_object, **parts)
 
     def _predict(self, sample: Sample) -> np.ndarray:
         family = self._family_object
@@ -210,14 +250,20 @@ class GAM(HasMargins, FamilyModel):
     def terms_(self) -> pd.DataFrame:
         parts = self.parts_
         columns = {"kind": parts.kinds, "edf": parts.edf, "spread": parts.spreads}
-        return pd.DataFrame(columns, pd.Index(self.design_.term_names, name="term"))
+        return pd.DataFrame(columns, pd.Index(ShapeTables(self.design_, parts).names, name="term"))
+
+    @property
+    def pairs_(self) -> dict[str, tuple[str, ...]]:
+        tables = ShapeTables(self.design_, self.parts_)
+        return {tables.names[k]: tuple(map(tables.variable, of)) for k, of in tables.pairs.items()}
 
     def shape(self, term: str, *, level: float = 0.95) -> pd.DataFrame:
         """A term's `effect` on the scale of the link, with a pointwise band from `low` to `high`.
 
         There is a row for each point of a curve or level of a factor, with its `share` of the
-        training rows. Other terms have a row per column, whose effect is a slope. A multinomial
-        model has those rows for each `class`, against the baseline.
+        training rows; a pair has one for each two of those. Other terms have a row per column,
+        whose effect is a slope. A multinomial model has those rows for each `class`, against the
+        baseline.
 
         >>> import shrinkwood as sw
         >>> model = sw.GAM("wage ~ s(age) + education").fit(sw.datasets.load("wage"))
@@ -226,55 +272,12 @@ class GAM(HasMargins, FamilyModel):
         """
         self._check_fitted()
         check_number("level", level, 0, 1, strict=True)
-        position = self._position(term)
-        shape = self.parts_.shapes[position]
-        if shape is None:
-            raise ShrinkwoodError(
-                "{term!r} never varied in the training rows, so it has no shape.", term=term
-            )
-        rows, index, shares = self._points(position, shape)
-        margins = special.ndtri((1 + level) / 2) * shape.errors[rows]
-        tables = [
-            pd.DataFrame(
-                {"effect": effect, "low": effect - margin, "high": effect + margin} | shares, index
-            )
-            for effect, margin in zip(shape.effects[rows].T, margins.T, strict=True)
-        ]
+        tables = ShapeTables(self.design_, self.parts_).of(term, level)
         if not self._family_object.per_class:
             return tables[0]
         by_class = dict(zip(self.classes_, tables, strict=True))
         del by_class[self.baseline_class_]
         return pd.concat(by_class, names=["class"])
-
-    def _position(self, term: str) -> int:
-        names = self.design_.term_names
-        for position, name in enumerate(names):
-            if spelling(name) == spelling(term):
-                return position
-        curves = [k for k, name in enumerate(names) if name in self.design_.formula.smooths]
-        for position in curves:
-            (argument,) = self.design_.formula.expressions[names[position]].arguments
-            if spelling(term) in (spelling(argument.name), spelling(f"s({argument.name})")):
-                return position
-        raise ShrinkwoodError(
-            "The model has no term {term!r}. {hint}", term=term, hint=suggestion(term, names)
-        )
-
-    def _points(self, position: int, shape: Shape) -> tuple[Any, pd.Index, dict[str, np.ndarray]]:
-        """The rows of a shape that users see, their labels, and any shares."""
-        design, name = self.design_, self.design_.term_names[position]
-        if isinstance(shape, ColumnsShape):
-            labels = [design.names[design.layout.starts[position] + j] for j in shape.kept]
-            return slice(None), pd.Index(labels, name=name), {}
-        if isinstance(shape, CurveShape):
-            rows = slice(*shape.bulk)
-            name = name[2:-1] if name in design.formula.smooths else name
-            index = pd.Index(shape.nodes[rows], name=name)
-            if name in design.schema.dates:
-                index = pd.to_datetime(index, unit="D")
-        else:
-            rows, index = slice(-1), pd.Index(design.schema.levels[name], name=name)
-        return rows, index, {"share": shape.shares[rows]}
 
     def summary(self) -> Summary:
         """The terms, with the freedom that each was given and the size of its effect."""
@@ -301,7 +304,7 @@ class GAM(HasMargins, FamilyModel):
                 " standard deviation of a term's effect, on the scale of the link."
             )
         ]
-        widths = zip(design.term_names, parts.kinds, np.diff(design.layout.starts), strict=True)
+        widths = zip(design.term_names, parts.kinds, np.diff(design.layout.starts), strict=False)
         if cut := [name for name, kind, n in widths if kind == "columns" and n > MOST_COLUMNS]:
             notes.append(
                 _(
@@ -321,7 +324,8 @@ class GAM(HasMargins, FamilyModel):
         n_equations = len(self.classes_) if self._family_object.per_class else 1
         parts = self.parts_
         if (
-            len(parts.shapes) != len(self.design_.term_names)
+            len(parts.shapes) != len(self.design_.term_names) + len(parts.found)
+            or not np.isin(parts.found, range(len(self.design_.term_names))).all()
             or len(parts.intercepts) != n_equations
         ):
             raise ShrinkwoodError("The additive model's shapes do not match its terms.")

@@ -1,5 +1,6 @@
 """What each term of a design reads: numbers, level codes, or several columns."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
@@ -7,14 +8,18 @@ import numpy as np
 from scipy import sparse
 
 from shrinkwood.design.averaging import with_unknown_coded
+from shrinkwood.design.design import Design
 from shrinkwood.design.frames.table import Factor
 from shrinkwood.design.sample import Sample
 
 
 class TermInput(NamedTuple):
-    """`unknown` marks the rows of "columns" that hold a level which the fit never saw."""
+    """`unknown` marks the rows of "columns" that hold a level which the fit never saw.
 
-    kind: Literal["numbers", "codes", "columns"]
+    The `values` of a "pair" are the inputs of its two terms.
+    """
+
+    kind: Literal["numbers", "codes", "columns", "pair"]
     values: Any
     is_marked: bool = False
     basis_size: int | None = None
@@ -22,17 +27,35 @@ class TermInput(NamedTuple):
     unknown: np.ndarray | None = None
 
 
-def inputs_of(sample: Sample) -> list[TermInput]:
-    """One for each of `design.term_names`."""
+def inputs_of(sample: Sample, found: Sequence[tuple[int, int]] = ()) -> list[TermInput]:
+    """One for each of `design.term_names`, then for each pair of their positions in `found`."""
+    inputs = _written(sample)
+    return inputs + [TermInput("pair", (inputs[a], inputs[b])) for a, b in found]
+
+
+def written_pairs(design: Design) -> dict[int, tuple[int, int]]:
+    """By the position of each s(x, z) or s(x, by=g), those of its two terms."""
+    terms, smooths = design.formula.terms, design.formula.smooths
+    return {
+        index: (terms.index(term[:1]), terms.index(term[1:]))
+        for index, term in enumerate(terms)
+        if len(term) == 2 and term[0] in smooths and {term[:1], term[1:]} <= {*terms}
+    }
+
+
+def _written(sample: Sample) -> list[TermInput]:
     design, columns = sample.design, with_unknown_coded(sample).columns
     if sparse.issparse(columns.numbers):
         return [TermInput("numbers", column) for column in sample.dense().T]
     filled = columns if design.fills is None else design.fills.applied(columns)
     levels, starts, smooths = design.schema.levels, design.layout.starts, design.formula.smooths
-    lookup, matrix, inputs = design.lookup(filled), None, []
+    lookup, matrix, inputs = design.lookup(filled), None, list[TermInput]()
+    pairs = written_pairs(design)
     for index, term in enumerate(design.formula.terms):
         name, start, stop = term[0], starts[index], starts[index + 1]
-        if len(term) == 1 and name in levels:
+        if index in pairs:
+            inputs.append(TermInput("pair", tuple(inputs[k] for k in pairs[index])))
+        elif len(term) == 1 and name in levels:
             inputs.append(TermInput("codes", filled.codes[name], n_levels=len(levels[name])))
         elif len(term) == 1 and stop - start == 1 and name not in design.vocabularies:
             expression = design.formula.expressions.get(name)

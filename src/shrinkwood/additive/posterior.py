@@ -15,9 +15,16 @@ from scipy import sparse
 from shrinkwood.additive.fitting import AdditiveFit
 from shrinkwood.additive.inputs import TermInput, inputs_of
 from shrinkwood.additive.products import MOST_COEFFICIENTS
-from shrinkwood.additive.shapes import CurveShape, LevelShape, Shape, dense_columns
+from shrinkwood.additive.shapes import (
+    CurveShape,
+    LevelShape,
+    PairShape,
+    Shape,
+    dense_columns,
+    interpolated,
+)
 from shrinkwood.additive.splines import NodeGrid, basis_of
-from shrinkwood.additive.terms import ColumnsTerm, Term, interpolated
+from shrinkwood.additive.terms import ColumnsTerm, Term
 from shrinkwood.design.columns import Columns
 from shrinkwood.design.sample import bare_sample
 from shrinkwood.inference.covariance import Covariance
@@ -140,6 +147,7 @@ def basis_coefficients(
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AdditivePredictor(LinearPredictor):
     shapes: list[Shape | None]
+    found: tuple[tuple[int, int], ...]
     basis: BasisCoefficients
 
     @cached_property
@@ -158,7 +166,7 @@ class AdditivePredictor(LinearPredictor):
         }
 
     def matrix(self, columns: Columns) -> Any:
-        inputs = inputs_of(bare_sample(self.design, columns))
+        inputs = inputs_of(bare_sample(self.design, columns), self.found)
         parts = [np.empty((columns.n, 0))]
         parts += [self._basis_at(k, inputs[k]) for k in self.basis.positions]
         if self.basis.covariance.level_variances.size:
@@ -172,6 +180,8 @@ class AdditivePredictor(LinearPredictor):
             return interpolated(self._splines[position], places)
         if isinstance(shape, LevelShape):  # a level that the fit never saw has the last row
             return sparse.eye_array(term.n_levels + 1, term.n_levels, format="csr")[term.values]
+        if isinstance(shape, PairShape):
+            return shape.columns(term.values)
         assert shape is not None
         leeway = _LEEWAY * (shape.high - shape.low)
         values = dense_columns(term.values, shape.kept)

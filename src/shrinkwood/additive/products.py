@@ -35,6 +35,10 @@ class TermBlock:
             [np.ones((n_rows, 1)), *(term.columns(slice(None)) for term in plain)], axis=1
         )
 
+    def extended(self, terms: list[Term]) -> "TermBlock":
+        kept = [term for term in self.terms if term is not self.absorbed]
+        return TermBlock(kept + terms, self.absorbed, len(self.dense))
+
     def effect(self, coefficients: np.ndarray) -> np.ndarray:
         total = self.dense @ coefficients[: self.dense.shape[1]]
         for term in self.tabulated:

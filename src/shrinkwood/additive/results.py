@@ -16,20 +16,26 @@ from shrinkwood.runtime.records import saved
 @saved("FittedTerms")
 @dataclass(frozen=True)
 class FittedTerms:
-    """An intercept per equation; the rest is by term. One that never varied has no shape."""
+    """An intercept per equation; the rest is by term. One that never varied has no shape.
+
+    The design's terms come first. Then come the pairs that were `found`, by their positions.
+    """
 
     intercepts: Annotated[np.ndarray, "equations"]
     shapes: Annotated[list[Shape | None], "terms"]
     kinds: Annotated[list[str], "terms"]
     edf: Annotated[np.ndarray, "terms"]
     spreads: Annotated[np.ndarray, "terms"]
+    found: tuple[tuple[int, int], ...] = ()
 
     def check(self) -> None:
         if any(shape.effects.shape[1:] != self.intercepts.shape for shape in self.shapes if shape):
             raise ShrinkwoodError("The additive model's shapes do not match each other.")
 
 
-def fitted_terms(fit: AdditiveFit, terms: list[Term | None], baseline: int | None) -> FittedTerms:
+def fitted_terms(
+    fit: AdditiveFit, terms: list[Term | None], found: list[tuple[int, int]], baseline: int | None
+) -> FittedTerms:
     """With a `baseline` class, every other one is measured against it.
 
     The variance of such a difference is taken as the sum of its two classes' variances.
@@ -78,4 +84,5 @@ def fitted_terms(fit: AdditiveFit, terms: list[Term | None], baseline: int | Non
         [row[1] for row in rows],
         np.array([row[2] for row in rows]),
         np.array([row[3] for row in rows]),
+        tuple(found),
     )

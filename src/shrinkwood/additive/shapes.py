@@ -1,7 +1,7 @@
 """A fitted term, as a model keeps it. The last axis of its arrays has an entry per equation."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -58,7 +58,79 @@ class ColumnsShape:
         return np.asarray((columns - self.means) @ self.effects)
 
 
-Shape: TypeAlias = CurveShape | LevelShape | ColumnsShape
+@saved("PairMargin")
+class Margin(NamedTuple):
+    """One of a pair's variables: its `basis` at each of the `nodes`, or at each level.
+
+    A level that the fit never saw has the last row. `bulk` is as for `CurveShape`.
+    """
+
+    nodes: Annotated[np.ndarray | None, "points"]
+    bulk: tuple[int, int]
+    basis: Annotated[np.ndarray, "points, functions"]
+
+    def _positions(self, values: np.ndarray) -> np.ndarray:
+        nodes = self.nodes
+        return values if nodes is None else np.interp(values, nodes, np.arange(len(nodes)))
+
+    def nearest(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray(self._positions(values) + 0.5).astype(np.intp)
+
+    def at(self, values: np.ndarray) -> np.ndarray:
+        return interpolated(self.basis, self._positions(values))
+
+
+@saved("PairShape")
+@dataclass(frozen=True)
+class PairShape:
+    """A slope in `effects` for each product of the `margins`' functions, taken in `order`.
+
+    `shares` and `errors` have a row per cell: each point of one margin with each of the other.
+    """
+
+    margins: tuple[Margin, Margin]
+    order: Annotated[np.ndarray, "products"]
+    means: Annotated[np.ndarray, "products"]
+    shares: Annotated[np.ndarray, "cells"]
+    effects: Annotated[np.ndarray, "products, equations"]
+    errors: Annotated[np.ndarray, "cells, equations"]
+
+    def columns(self, inputs: Any) -> np.ndarray:
+        bases = (m.at(term.values) for m, term in zip(self.margins, inputs, strict=True))
+        return np.asarray(row_products(*bases)[:, self.order] - self.means)
+
+    def at(self, inputs: Any) -> np.ndarray:
+        first, second = (m.at(term.values) for m, term in zip(self.margins, inputs, strict=True))
+        slopes = self.effects[np.argsort(self.order)].reshape(first.shape[1], -1)
+        by_second = (first @ slopes).reshape(len(first), second.shape[1], self.effects.shape[1])
+        return np.asarray(np.einsum("ijk,ij->ik", by_second, second) - self.means @ self.effects)
+
+    def at_cells(self) -> np.ndarray:
+        products = np.kron(*(margin.basis for margin in self.margins))
+        return np.asarray((products[:, self.order] - self.means) @ self.effects)
+
+    def check(self) -> None:
+        cells, count = np.multiply(*(margin.basis.shape for margin in self.margins))
+        if cells != len(self.shares) or not np.array_equal(np.sort(self.order), range(count)):
+            raise ValueError("its products do not match its margins")
+
+
+Shape: TypeAlias = CurveShape | LevelShape | ColumnsShape | PairShape
+
+
+def interpolated(basis: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """The rows of `basis` at fractional positions."""
+    left = np.minimum(positions.astype(np.intp), len(basis) - 2)
+    columns = basis.take(left, axis=0)
+    if (fractions := positions - left).any():
+        columns += (basis[1:] - basis[:-1]).take(left, axis=0) * fractions[:, None]
+    return columns
+
+
+def row_products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Each column of one times each of the other."""
+    products = first[:, :, None] * second[:, None]
+    return products.reshape(len(first), first.shape[1] * second.shape[1])
 
 
 def dense_columns(matrix: Any, kept: np.ndarray) -> np.ndarray:

@@ -24,7 +24,9 @@ TOLERANCE = 0.02
 _LARGEST_CHANGE = 12.0
 _FEW_TERMS = 12
 _MOST_EDF_SHARE = 0.6
-_LEAST_LAM = {"spline": 1e-4, "level": 1e-2, "linear": 1e-2, "column": 1e-2, "outlier": 1e-2}
+_LEAST_LAM = dict.fromkeys(["level", "linear", "column", "outlier", "pair"], 1e-2) | {
+    "spline": 1e-4
+}
 
 
 class Posterior:
@@ -101,6 +103,15 @@ class Equation:
         self.edf, self.dispersion, self.reml_gain = 0.0, 1.0, 0.0
         self._information: np.ndarray | None = None
         self._posterior: Posterior | None = None
+
+    def resume(self, earlier: "Equation") -> None:
+        """Start from the coefficients and penalties of a block with only some of these terms."""
+        self.coefficients[0], lams = earlier.coefficients[0], earlier.ridge()
+        ridge = self.ridge()
+        for term, span in earlier.block.spans.items():
+            self.coefficients[self.block.spans[term]] = earlier.coefficients[span]
+            ridge[self.block.spans[term]] = lams[span]
+        self.lams = ridge[self.starts[1:]]
 
     def update_cross_products(self, information: np.ndarray) -> None:
         """Take the cross-products under each row's `information`, unless it has barely moved."""

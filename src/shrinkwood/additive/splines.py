@@ -23,7 +23,7 @@ class NodeGrid(NamedTuple):
     inner: slice
 
 
-def grid_of(distinct: np.ndarray) -> NodeGrid:
+def grid_of(distinct: np.ndarray, most_inner: int = _INNER_NODES) -> NodeGrid:
     """From a column's sorted distinct values, of which there are two or more."""
     first, last = _n_outliers(-distinct[::-1]), len(distinct) - _n_outliers(distinct)
     bulk = distinct[first:last]
@@ -32,9 +32,9 @@ def grid_of(distinct: np.ndarray) -> NodeGrid:
     most = (bulk[-1] - bulk[0]) / 3
     below = [*distinct[:first][-1:], bulk[0] - min(bulk[few] - bulk[0], most)]
     above = [bulk[-1] + min(bulk[-1] - bulk[-1 - few], most), *distinct[last:][:1]]
-    if len(bulk) > _INNER_NODES:
+    if len(bulk) > most_inner:
         bulk = bulk[np.linspace(0, len(bulk) - 1, min(len(bulk), 4 * MOST_NODES)).astype(np.intp)]
-        bulk = np.unique(np.interp(np.linspace(0, 1, _INNER_NODES), _rank_scale(bulk), bulk))
+        bulk = np.unique(np.interp(np.linspace(0, 1, most_inner), _rank_scale(bulk), bulk))
     return NodeGrid(np.concatenate([below, bulk, above]), slice(len(below), len(below) + len(bulk)))
 
 

@@ -1,17 +1,30 @@
 """Each term's columns and penalties on the training rows, and its shape once they are fitted."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from shrinkwood.additive import kernels
 from shrinkwood.additive.inputs import TermInput
-from shrinkwood.additive.shapes import ColumnsShape, CurveShape, LevelShape, Shape, dense_columns
+from shrinkwood.additive.shapes import (
+    ColumnsShape,
+    CurveShape,
+    LevelShape,
+    Margin,
+    PairShape,
+    Shape,
+    dense_columns,
+    interpolated,
+    row_products,
+)
 from shrinkwood.additive.splines import basis_of, grid_of
 
 LEAST_TO_SMOOTH = 5
 MANY_LEVELS = 10
 MOST_COLUMNS = 500
+_PAIR_NODES = 28
+_PAIR_KNOTS = {(False, 1): 6, (False, 2): 4, (True, 1): 10, (True, 2): 7}  # by (is_marked, curves)
 TALL = 16_000  # from so many rows, two-way tables beat a product of matrices
 
 
@@ -61,15 +74,6 @@ class Term:
     def products(self, values: np.ndarray) -> np.ndarray:
         """Each column's product with `values`."""
         raise NotImplementedError
-
-
-def interpolated(basis: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """The rows of `basis` at fractional positions."""
-    left = np.minimum(positions.astype(np.intp), len(basis) - 2)
-    columns = basis.take(left, axis=0)
-    if (fractions := positions - left).any():
-        columns += (basis[1:] - basis[:-1]).take(left, axis=0) * fractions[:, None]
-    return columns
 
 
 class CurveTerm(Term):
@@ -187,6 +191,73 @@ class ColumnsTerm(Term):
         return shape, np.zeros(slopes.shape[1])
 
 
+class PairTerm(Term):
+    """What two terms do together: the products of their centred bases, as in mgcv's ti().
+
+    Each product of a line, a spline or levels with another has a penalty of its own.
+    """
+
+    kind = "pair"
+
+    def __init__(self, inputs: tuple[TermInput, TermInput], weights: np.ndarray) -> None:
+        self.values = [term.values for term in inputs]
+        is_marked = any(term.is_marked for term in inputs)
+        n_curves = sum(term.kind == "numbers" and term.is_marked >= is_marked for term in inputs)
+        n_knots = _PAIR_KNOTS.get((is_marked, n_curves), 0)
+        (first, sizes), (second, other_sizes) = (
+            _margin(term, weights, n_knots * (term.is_marked >= is_marked)) for term in inputs
+        )
+        parts, other_parts = (np.repeat(np.arange(len(s)), s) for s in (sizes, other_sizes))
+        part_of = (parts[:, None] * len(other_sizes) + other_parts).ravel()
+        self.margins, self.order = (first, second), np.argsort(part_of, kind="stable")
+        self.penalties = [TermPenalty("pair", size) for size in np.bincount(part_of).tolist()]
+        across, down = (m.nearest(v) for m, v in zip(self.margins, self.values, strict=True))
+        n_cells = len(first.basis) * len(second.basis)
+        cells = across * len(second.basis) + down
+        self.shares = np.bincount(cells, weights, n_cells) / weights.sum()
+
+    @cached_property
+    def _at_cells(self) -> np.ndarray:
+        return np.kron(*(margin.basis for margin in self.margins))[:, self.order]
+
+    @cached_property
+    def _means(self) -> np.ndarray:
+        return np.asarray(self.shares @ self._at_cells)
+
+    def columns(self, rows: np.ndarray | slice) -> np.ndarray:
+        bases = (m.at(v[rows]) for m, v in zip(self.margins, self.values, strict=True))
+        return np.asarray(row_products(*bases)[:, self.order] - self._means)
+
+    def mean_squares(self, shape: Shape) -> np.ndarray:
+        return np.asarray(self.shares @ ((self._at_cells - self._means) @ shape.effects) ** 2)
+
+    def variances(self, covariance: np.ndarray) -> np.ndarray:
+        centred = self._at_cells - self._means
+        return np.asarray(np.einsum("ij,ij->i", centred @ covariance, centred))
+
+    def shape(self, coefficients: np.ndarray, errors: np.ndarray) -> tuple[Shape, np.ndarray]:
+        shape = PairShape(self.margins, self.order, self._means, self.shares, coefficients, errors)
+        return shape, np.zeros(coefficients.shape[1])
+
+
+def _margin(term: TermInput, weights: np.ndarray, n_knots: int) -> tuple[Margin, list[int]]:
+    """With the sizes of its parts."""
+    if term.kind == "codes":
+        shares = np.bincount(term.values, weights, term.n_levels) / weights.sum()
+        is_seen = np.append(shares > 0, False)
+        basis = (np.eye(term.n_levels + 1, term.n_levels) - shares) * is_seen[:, None]
+        return Margin(None, (0, term.n_levels), basis), [term.n_levels]
+    grid = grid_of(np.unique(term.values), _PAIR_NODES)
+    margin = Margin(grid.nodes, (grid.inner.start, grid.inner.stop), np.empty(0))
+    shares = np.bincount(margin.nearest(term.values), weights, len(grid.nodes)) / weights.sum()
+    parts = basis_of(
+        grid, shares, min(n_knots, term.basis_size - 2) if term.basis_size else n_knots
+    )
+    parts.pop("outlier", None)
+    sizes = [part.shape[1] for part in parts.values()]
+    return margin._replace(basis=np.hstack([*parts.values()])), sizes
+
+
 def terms_of(inputs: list[TermInput], weights: np.ndarray, n_equations: int) -> list[Term | None]:
     """None for a term that never varies. Where some are marked s(), plain ones are not shrunk."""
     is_automatic = not any(term_input.is_marked for term_input in inputs)
@@ -204,7 +275,10 @@ def terms_of(inputs: list[TermInput], weights: np.ndarray, n_equations: int) -> 
     terms: list[Term | None] = []
     for index, term_input in enumerate(inputs):
         term: Term | None = None
-        if term_input.kind == "columns":
+        if term_input.kind == "pair":
+            if all(_varies(np.unique(margin.values)) for margin in term_input.values):
+                term = PairTerm(term_input.values, weights)
+        elif term_input.kind == "columns":
             term = ColumnsTerm(term_input.values, weights)
         elif term_input.kind == "codes" and term_input.values.min() < term_input.values.max():
             term = FactorTerm(term_input.values, term_input.n_levels, weights, is_automatic)

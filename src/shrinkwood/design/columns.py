@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from shrinkwood.design.formula.expressions import LAGS, Expression, column
+from shrinkwood.design.formula.expressions import LAGS, Expression, column, without_factor
 from shrinkwood.design.formula.terms import Formula
 from shrinkwood.design.formula.transforms import evaluate
 from shrinkwood.design.frames.infinity import infinity_error
@@ -49,6 +49,8 @@ class Schema:
     absorbed: list[Absorbed] = field(default_factory=list)
     lags: dict[str, Expression] = field(default_factory=dict)
     panel: Panel | None = None
+    ordered: list[str] = field(default_factory=list)
+    """The factors whose levels were declared to be in order."""
 
     def predictors(self) -> list[str]:
         """The columns and lags that are coded, absorbed factors apart."""
@@ -140,7 +142,14 @@ def infer_schema(formula: Formula, table: Table, panel: Panel | None = None) -> 
                 schema.numbers.append(name)
             if kind == "date":
                 schema.dates.append(name)
+    schema.ordered.extend(name for name, e in schema.factors.items() if _is_ordered(e, table))
     return schema
+
+
+def _is_ordered(factor: Expression, table: Table) -> bool:
+    source, settings = without_factor(factor), dict(factor.settings)
+    dtype = table.series(source.value).dtype if source.operation == "column" else None
+    return "ref" not in settings and bool(settings.get("ordered", getattr(dtype, "ordered", False)))
 
 
 def _read_factor(expression: Expression, table: Table) -> Factor:

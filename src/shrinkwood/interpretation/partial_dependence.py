@@ -118,6 +118,7 @@ def dependence(
     *,
     along: Sequence[str] = (),
     seed: int = 0,
+    most_rows: int = _MAX_CODED_ROWS,
 ) -> Dependence:
     """`partial_dependence` on rows that are already coded. Texts have none.
 
@@ -127,7 +128,7 @@ def dependence(
         {v: _coded_axis(sample, v, () if k else along) for k, v in enumerate(variables)}
     )
     width = 1 + len(sample.design.schema.numbers)
-    count = min(_MAX_CODED_ROWS, max(20, CELLS_PER_CALL // width // 10))
+    count = min(most_rows, max(20, CELLS_PER_CALL // width // 10))
     rows = sample.take(at_most(np.arange(sample.n), count, seed))
     means = grid.mean_predictions(model.protocol.predict_sample, rows, rows.weights)
     factors = [n for n in variables if kind_of(grid.axes[n].values, n) == "factor"]

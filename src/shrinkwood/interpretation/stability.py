@@ -52,7 +52,8 @@ def stability(
         By term, from the most often selected: `frequency`, the shares of resamples in which its
         coefficient is `positive` and `negative`, and whether the fit on all rows `selected` it.
         The sign is that of `attrs["positive_class"]` against `attrs["baseline_class"]`: with more
-        than two classes, of the last class that is not the baseline.
+        than two classes, of the last class that is not the baseline. `attrs["sizes"]` has the
+        number of terms that each resample selected.
 
     >>> import shrinkwood as sw
     >>> table = sw.stability(sw.Lasso("lpsa ~ ."), sw.datasets.load("prostate"), n_resamples=20)
@@ -107,7 +108,7 @@ def selection_table(
     counts = selections.assign(frequency=1).groupby("term").sum().reindex(terms, fill_value=0)
     table = counts[["frequency", "positive", "negative"]].astype(float) / len(signs)
     table["selected"] = terms.isin(_signs(full_fit))
-    table.attrs = {"n_resamples": len(signs), "method": method}
+    table.attrs = {"n_resamples": len(signs), "method": method, "sizes": [*map(len, signs)]}
     if sample.classes is not None:
         positive, baseline = (label(full_fit.classes_[k]) for k in _contrast(full_fit))
         table.attrs |= {"positive_class": positive, "baseline_class": baseline}

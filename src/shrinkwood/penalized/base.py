@@ -169,6 +169,10 @@ class Penalized(PathResults):
         return {"lam": self.lam, "radius": self.radius}
 
     @property
+    def _lam(self) -> Any:
+        return self.lam
+
+    @property
     def _is_tuned(self) -> bool:
         if self.lam is not None:
             return not isinstance(self.lam, Real)
@@ -244,7 +248,7 @@ class Penalized(PathResults):
         """Set the results, and return the chosen penalty's held-out predictions, if any."""
         full, penalty = problem.full, problem.penalty
         self._rss_per_mean_ = rss_per_mean(problem.weight, self._mean_l1_ratio)
-        scale = UserScale(self._lam_unit, given_lams(self.lam))
+        scale = UserScale(self._lam_unit, given_lams(self._lam))
         check_squares(full.std, self.design_)
         null = self._unpenalised(full, penalty.free) if len(penalty.free) else None
         penalty = problem.penalty = penalty.fitted_to(full)

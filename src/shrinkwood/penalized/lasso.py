@@ -1,7 +1,11 @@
 """The estimators whose penalty has an L1 part, and so selects."""
 
-from shrinkwood.errors import check_number
+from typing import Any
+
+from shrinkwood.errors import ShrinkwoodError, check_number
 from shrinkwood.penalized.base import Penalized
+
+_EVEN_MIX = 0.5
 
 
 class _Selector(Penalized):
@@ -60,14 +64,38 @@ class ElasticNet(_Selector):
     settings and the results are those of `Lasso`; `radius` bounds the bracket above. With
     `lam_scale="rss"` the objective is RSS + lam·(r·|b|₁ + (1 − r)·|b|₂²).
 
+    Args:
+        lam1, lam2: instead of `lam` and `l1_ratio`, the weights of the two penalties. With
+            `lam_scale="rss"`, the objective is then RSS + lam1·|b|₁ + lam2·|b|₂². `lam_` is their
+            sum.
+
     >>> import shrinkwood as sw
     >>> sw.ElasticNet("lpsa ~ .", lam=0.9).fit(sw.datasets.load("prostate")).selected_
     ['lcavol', 'svi']
     """
 
-    l1_ratio: float = 0.5
+    l1_ratio: float = _EVEN_MIX
+    lam1: float | None = None
+    lam2: float | None = None
+
+    def _separate_lams(self) -> tuple[float, float] | None:
+        if self.lam1 is None and self.lam2 is None:
+            return None
+        if self.lam1 is None or self.lam2 is None or self.l1_ratio != _EVEN_MIX:
+            raise ShrinkwoodError("Give both lam1 and lam2, or else lam and l1_ratio.")
+        check_number("lam1", self.lam1)
+        check_number("lam2", self.lam2)
+        return float(self.lam1), float(self.lam2)
+
+    def _fixed_by(self) -> dict[str, Any]:
+        return super()._fixed_by() | {"lam1": self.lam1}
+
+    @property
+    def _lam(self) -> Any:
+        return self.lam if (lams := self._separate_lams()) is None else sum(lams)
 
     @property
     def _l1_ratio(self) -> float:
         check_number("l1_ratio", self.l1_ratio, 0, 1)
-        return float(self.l1_ratio)
+        lams = self._separate_lams()
+        return lams[0] / sum(lams) if lams and sum(lams) else float(self.l1_ratio)

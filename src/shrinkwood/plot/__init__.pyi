@@ -29,7 +29,12 @@ from .iterations import steps as steps
 from .learning_curves import pruning as pruning, tree_count as tree_count
 from .margins import marginal_means as marginal_means
 from .missing_values import gaps as gaps, imputations as imputations
-from .penalized import cv_curve as cv_curve, path as path, stability as stability
+from .penalized import (
+    cv_curve as cv_curve,
+    path as path,
+    selected_sizes as selected_sizes,
+    stability as stability,
+)
 from .predictions import predicted_against_observed as predicted_against_observed
 from .regression import residuals as residuals
 from .scatter import pairs as pairs

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
@@ -107,7 +108,9 @@ def dendrogram(model: "Hierarchical", *, max_leaves: int = 50, ax: Axes | None =
     children = tree[:, :2].astype(int).tolist()
     first_drawn = 2 * n - min(n, max(max_leaves, model.n_clusters_))
     first_cut = 2 * n - model.n_clusters_
-    cluster = model.labels_.tolist()
+    # Consolidation may have moved some rows, so a branch has the colour of most of its own.
+    by_branch = pd.Series(model.labels_).groupby(model.cut(model.n_clusters_))
+    cluster = by_branch.transform(lambda labels: labels.mode()[0]).tolist()
     for left, _right in children:
         cluster.append(cluster[left])
     leaves, waiting = [], [2 * n - 2]

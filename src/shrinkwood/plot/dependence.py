@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -113,17 +114,30 @@ def _predicted_label(table: pd.DataFrame, level: object = None) -> str:
 
 
 def _draw_curves(ax: Axes, table: pd.DataFrame, factors: list[str]) -> None:
-    """One curve per column; points for a factor, whose levels have no order to join."""
+    """One curve per column; points for a factor, whose levels have no order to join.
+
+    A report's table has the `margins` of a band, and the points that follow `gaps` in the rows.
+    """
     name = str(table.index.name)
     is_factor = name in factors or table.index.dtype.kind not in "iufM"
     x = label_axis(ax.xaxis, name, table.index, is_factor)
+    margins, gaps = table.attrs.get("margins"), table.attrs.get("gaps", [])
     for k, (title, values) in enumerate(table.items()):
         style: dict[str, Any] = {"color": colour(k), "label": wrapped(title, 25)}
+        band = [values + sign * np.array(margins)[:, k] for sign in (-1, 1)] if margins else []
         if is_factor:
             ax.plot(x, values, linestyle="none", marker=MARKERS[k % len(MARKERS)], **style)
-        else:
-            line = ("-", "--", ":")[k // len(PALETTE) % 3]
-            ax.plot(x, values, linestyle=line, marker="o" if len(x) < 8 else "", **style)
+            if band:
+                ax.vlines(x, band[0], band[1], color=colour(k), alpha=0.4)
+            continue
+        across, heights, *band = (
+            np.insert(np.asarray(part), gaps, np.nan) for part in (x, values, *band)
+        )
+        line = ("-", "--", ":")[k // len(PALETTE) % 3]
+        marker = "o" if len(x) < 8 else "." if gaps else ""
+        ax.plot(across, heights, linestyle=line, marker=marker, **style)
+        if band:
+            ax.fill_between(across, band[0], band[1], color=colour(k), alpha=0.18, linewidth=0)
     if is_factor:
         ax.set_xlim(-0.5, len(x) - 0.5)
     else:

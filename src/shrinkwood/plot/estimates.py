@@ -262,7 +262,8 @@ def bootstrap(
     """The distribution of the replicates, with the estimate and the interval.
 
     Draws `term`, or else each of the first twelve values. `beside` names other intervals of one
-    value, to draw under its own, as in `{"Known σ": (168.0, 172.1)}`.
+    value, to draw under its own, as in `{"Known σ": (168.0, 172.1)}`. A mean has that of normal
+    theory by default.
 
     >>> import shrinkwood as sw
     >>> figure = sw.plot.bootstrap(sw.bootstrap("median", sw.datasets.load("prostate")["lpsa"]))
@@ -279,6 +280,8 @@ def bootstrap(
         raise ShrinkwoodError("No value of this bootstrap has replicates to draw.")
     if beside and (len(positions) > 1 or any(np.shape(ends) != (2,) for ends in beside.values())):
         raise ShrinkwoodError("beside needs a single term, and a pair (low, high) for each name.")
+    if beside is None and len(positions) == 1 and "normal_low" in table:
+        beside = {_("Normal theory"): table.iloc[positions[0]][["normal_low", "normal_high"]]}
     if len(positions) == 1:
         figure, ax = panel(ax)
         axes = [ax]

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.language import _, localised, number, percent
@@ -254,4 +254,26 @@ def stability(table: pd.DataFrame, *, n_terms: int = 25, ax: Axes | None = None)
         )
     ax.set_xlabel(label)
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize="small")
+    return figure
+
+
+def selected_sizes(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
+    """The histogram of how many terms the resamples of a `stability` table selected.
+
+    >>> import shrinkwood as sw
+    >>> data = sw.datasets.load("prostate")
+    >>> figure = sw.plot.selected_sizes(sw.stability(sw.Lasso("lpsa ~ ."), data, n_resamples=10))
+    """
+    if not isinstance(table, pd.DataFrame) or "sizes" not in table.attrs:
+        raise ShrinkwoodError(
+            "plot.selected_sizes needs the table that stability(model, data) returns."
+        )
+    sizes, counts = np.unique(table.attrs["sizes"], return_counts=True)
+    figure, ax = panel(ax, height=3.2)
+    ax.bar(sizes, counts / counts.sum(), 0.85, color=BLUE)
+    ax.axvline(table["selected"].sum(), color=INK, label=_("selected on all rows"))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    write_ticks(ax.yaxis, percent)
+    ax.set(xlabel=_("Number of terms selected"), ylabel=_("Share of resamples"))
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False, fontsize="small")
     return figure

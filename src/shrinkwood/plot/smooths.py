@@ -18,6 +18,7 @@ from shrinkwood.plot.canvas import (
 )
 from shrinkwood.plot.checks import require_figure
 from shrinkwood.plot.colours import GREY, INK, colour
+from shrinkwood.plot.pairs import draw_pair, is_map
 from shrinkwood.plot.variables import label_axis
 
 if TYPE_CHECKING:
@@ -37,8 +38,9 @@ def shapes(
 ) -> Figure:
     """The effect of each term of a `GAM` with its pointwise band, all on one vertical scale.
 
-    By default, the `most` curves and factors that matter most; name an interaction to see its
-    slopes. The ticks under a curve are quantiles of the rows.
+    By default, the `most` curves and factors that matter most, then half as many pairs; name
+    another interaction to see its slopes. The ticks under a curve are quantiles of the rows. A pair
+    shows what it adds to its two terms, and is left blank where there are no rows.
 
     >>> import shrinkwood as sw
     >>> model = sw.GAM("wage ~ age + year + education").fit(sw.datasets.load("wage"))
@@ -48,23 +50,32 @@ def shapes(
     check_integer("most", most)
     table = model.terms_
     table = table[table["kind"] != "constant"].sort_values("spread", ascending=False)
+    is_pair = table["kind"] == "pair"
     is_slopes = table["kind"] == "columns"  # they are not on the scale of the effects
-    ranked = table.index if is_slopes.all() else table.index[~is_slopes]
-    names = [terms] if isinstance(terms, str) else ranked[:most] if terms is None else terms
+    ranked = table.index if is_slopes.all() else table.index[~(is_slopes | is_pair)]
+    usual = [*ranked[:most], *table.index[is_pair][: (most + 1) // 2]]
+    names = [terms] if isinstance(terms, str) else usual if terms is None else terms
     tables = [model.shape(name, level=level) for name in names]
     if not tables:
         raise ShrinkwoodError("There is no shape to draw. Name a term that varies.")
     if len(tables) > 1 and ax is not None:
         raise ShrinkwoodError("Several terms take several panels. Name one, or leave ax out.")
-    figure, axes = curve_panels(len(tables), ax, 2.5, sharey=True)
+    figure, axes = curve_panels(len(tables), ax, 2.5, sharey=False)
+    per_class, scaled, keyed = model.protocol.family_object.per_class, [], []
     for term_ax, shape in zip(axes, tables, strict=True):
-        _draw_term(term_ax, shape)
-    if len(tables) == 1:
+        is_single = shape.index.nlevels == 1 + per_class
+        (_draw_term if is_single else draw_pair)(term_ax, shape)
+        keyed += [term_ax] * (is_single and per_class)
+        scaled += [term_ax] * (is_single or not is_map(shape))
+    _share_scale(scaled)
+    if len(tables) > 1:
+        figure.supylabel(_effect_label(model), size="medium")
+    elif scaled:
         axes[0].set_ylabel(_effect_label(model))
     else:
-        figure.supylabel(_effect_label(model), size="medium")
-    if tables[0].index.nlevels == 2:
-        keys = axes[0].get_legend_handles_labels()
+        axes[0].set_title(_effect_label(model), size="medium")
+    if keyed:
+        keys = keyed[0].get_legend_handles_labels()
         if ax is None:
             figure.legend(*keys, loc="outside upper center", ncols=4, frameon=False)
         else:
@@ -72,6 +83,14 @@ def shapes(
     if terms is None and len(table) > len(tables):
         say_first(figure, len(tables), len(table))
     return figure
+
+
+def _share_scale(axes: list[Axes]) -> None:
+    for ax in axes[1:]:
+        ax.sharey(axes[0])
+        spec = ax.get_subplotspec()
+        ax.tick_params(labelleft=spec is None or spec.is_first_col())
+        ax.autoscale(axis="y")
 
 
 def _effect_label(model: "GAM") -> str:

@@ -15,6 +15,7 @@ from shrinkwood.penalized.wording import notes
 from shrinkwood.plot.canvas import panel
 from shrinkwood.plot.dependence import has_many_levels
 from shrinkwood.reporting import survival_sections as survival
+from shrinkwood.reporting.analysis.curves import empty_stretches, fold_margins
 from shrinkwood.reporting.analysis.leading_predictors import DependenceSummary
 from shrinkwood.reporting.naming import labels_of, term_namer, titled_column
 from shrinkwood.reporting.page import Block, Heading, Section, pictured
@@ -82,8 +83,16 @@ def _shapes(state: ComparisonState, summaries: list[DependenceSummary]) -> Itera
         "The average prediction as each leading predictor moves and the others stay as they"
         " are. This describes the model, not the effect of an intervention."
     )
-    heights = [height for _summary, curve in curves for height in curve.means.to_numpy().flat]
-    for summary, curve in curves:
+    margins = [fold_margins(state, summary) for summary, _curve in curves]
+    if margins[0] is not None:
+        yield _("Bands are 95% intervals, from how the curve changes between the folds.")
+    heights = [
+        height
+        for (_summary, curve), margin in zip(curves, margins, strict=True)
+        for sign in (-1, 1)
+        for height in (curve.means.to_numpy() + (0 if margin is None else sign * margin)).flat
+    ]
+    for (summary, curve), margin in zip(curves, margins, strict=True):
         name = titled_column(state.table, summary.variable)
         shown = curve._replace(
             means=curve.means.rename_axis(name),
@@ -93,7 +102,10 @@ def _shapes(state: ComparisonState, summaries: list[DependenceSummary]) -> Itera
         if state.sample.task == "survival":
             shown = shown._replace(label=_("Risk by {horizon}", horizon=survival.horizon(state)))
         caption = _("The prediction as {name} varies.", name=subject(state.table, summary))
-        yield from pictured(caption, _small_curve, shown.table(), min(heights), max(heights))
+        table = shown.table()
+        table.attrs["gaps"] = empty_stretches(state, summary)
+        table.attrs["margins"] = None if margin is None else margin.tolist()
+        yield from pictured(caption, _small_curve, table, min(heights), max(heights))
 
 
 def _small_curve(curve: pd.DataFrame, low: float, high: float) -> Figure:

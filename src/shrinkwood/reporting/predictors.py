@@ -1,5 +1,7 @@
 """The second answer of a report: what the predictions come from, with direction and size."""
 
+from collections.abc import Iterator
+
 from pandas.api.types import is_bool_dtype
 
 from shrinkwood.design.frames.table import Table
@@ -7,6 +9,7 @@ from shrinkwood.evaluation.compare.comparison import Comparison
 from shrinkwood.language import _, deferred, quote, quote_all
 from shrinkwood.reporting import survival_sections as survival
 from shrinkwood.reporting.analysis.error_quantiles import Units
+from shrinkwood.reporting.analysis.interactions import strong_interaction
 from shrinkwood.reporting.analysis.leading_predictors import DependenceSummary
 from shrinkwood.reporting.naming import all_as_typed, roughly, share, signed, titled_column
 from shrinkwood.reporting.verdict import response_title
@@ -34,16 +37,28 @@ def summary(
     """The leading predictors' names, a sentence on each, and how to read those."""
     if not result.state.beats_baseline:
         return [], [_("No predictor helps these models more than chance would.")], ""
+    table, together = result.state.table, list(_interaction(result))
     if not predictors:
-        return [], [_("The predictors help together, but no single one stands out from noise.")], ""
-    table = result.state.table
+        none = _("The predictors help together, but no single one stands out from noise.")
+        return [], [none, *together], ""
     note = _(
         "Those that stand out from noise, the most important first. Each moves within its usual"
         " range while the others stay as they are (partial dependence). These are associations in"
         " the model, not causes."
     )
     names = [short_name(table, predictor) for predictor in predictors]
-    return names, [_sentence(result, predictor) for predictor in predictors], note
+    return names, [_sentence(result, predictor) for predictor in predictors] + together, note
+
+
+def _interaction(result: Comparison) -> Iterator[str]:
+    if pair := strong_interaction(result.state):
+        first, second = (quote(titled_column(result.state.table, name)) for name in pair)
+        yield _(
+            "The effect of {first} depends strongly on {second}, so an average over the rows tells"
+            " only part of it. The additive model's figure draws this interaction.",
+            first=first,
+            second=second,
+        )
 
 
 def short_name(table: Table, predictor: DependenceSummary) -> str:

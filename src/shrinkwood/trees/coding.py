@@ -102,11 +102,17 @@ def midpoint(low: float, high: float) -> float:
     return middle * (middle < high) + low * (middle >= high)
 
 
-def code_sample(sample: Sample, max_bins: Bins, n_jobs: int | None) -> Coded:
-    """The coding of a sample's features, which the models of one fold share."""
+def code_sample(
+    sample: Sample, max_bins: Bins, n_jobs: int | None, as_numbers: tuple[int, ...] = ()
+) -> Coded:
+    """The coding of a sample's features, which the models of one fold share.
+
+    The factors at the positions `as_numbers` are split by the order of their levels.
+    """
     n_levels = np.array([len(feature.levels or ()) for feature in sample.design.feature_list()])
+    n_levels[list(as_numbers)] = 0
     return sample.cached(
-        ("coded", max_bins),
+        ("coded", max_bins, *as_numbers),
         lambda: code_columns(
             sample.features(),
             n_levels,

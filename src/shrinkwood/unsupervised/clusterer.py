@@ -132,8 +132,9 @@ class Clusterer(ClusterMixin, Model):
         points: Any,
         candidates: dict[int, np.ndarray],
         silhouette_rows: Callable[[int], np.ndarray],
+        chosen: int | None = None,
     ) -> np.ndarray:
-        """Keep the best of the labellings, by k. Returns the new order of its clusters.
+        """Keep the `chosen` labelling, or else the best. Returns the new order of its clusters.
 
         `silhouette_rows(count)` draws the rows on which silhouettes are measured.
         """
@@ -148,7 +149,7 @@ class Clusterer(ClusterMixin, Model):
             distances = np.sqrt(squared_distances(points[rows], points[rows]))
             np.fill_diagonal(distances, 0)
             widths = [silhouette(distances, c[rows], weights[rows]) for c in candidates.values()]
-            k = list(candidates)[np.argmax(np.round(widths, 12))]
+            k = chosen or list(candidates)[np.argmax(np.round(widths, 12))]
             inertias = [self.total_ss_, *(within.sum() for _, within in fits.values())]
             self.selection_ = pd.DataFrame(
                 {"inertia": inertias, "silhouette": [np.nan, *widths]},
@@ -266,6 +267,9 @@ class Clusterer(ClusterMixin, Model):
         points.insert(2, "cluster", labels, allow_duplicates=True)
         return ClusterMap(points, centers, shares)
 
+    def _why_that_many(self, width: float) -> str:
+        return _("Their number has the largest mean silhouette, {width:.2f}.", width=width)
+
     def _summary(self, method: str) -> Summary:
         self._check_fitted()
         explained = 1 - self.inertia_ / self.total_ss_ if self.total_ss_ else 0.0
@@ -277,10 +281,8 @@ class Clusterer(ClusterMixin, Model):
             ),
         ]
         if self.selection_ is not None:
-            width = self.selection_["silhouette"].max()
-            notes.append(
-                _("Their number has the largest mean silhouette, {width:.2f}.", width=width)
-            )
+            width = self.selection_["silhouette"][self.n_clusters_]
+            notes.append(self._why_that_many(width))
             if width <= 0.25:
                 notes.append(_("That is low: the rows form no clearly separate groups."))
         if self.at_max_clusters_:

@@ -14,14 +14,17 @@ from shrinkwood.design.scaling import LEVEL, column_kinds
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.language import _
-from shrinkwood.numerics.distances import content_keys, squared_distances, squared_norms
+from shrinkwood.numerics.distances import content_keys, group_sums, squared_distances, squared_norms
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
 from shrinkwood.unsupervised.clusterer import Clusterer
+from shrinkwood.unsupervised.kmeans_search import WeightedPoints, descend
+from shrinkwood.unsupervised.pca import PCA
 
 LINKAGES = ("ward", "complete", "average", "single", "centroid")
 _BYTES_PER_PAIR = 16  # the distances, and SciPy's working copy of them
 _BLOCK_CELLS = 2**20
+_MOST_ITERATIONS = 100
 _GRAIN = 2**12  # in units of the last place: twelve digits remain
 
 
@@ -32,6 +35,9 @@ class Hierarchical(Clusterer):
         formula: one-sided, such as "~ ." or "~ text(report)".
         n_clusters: where to cut. None takes the largest mean silhouette, from 2 to `max_clusters`.
         linkage: "ward" (R's ward.D2), "complete", "average", "single" or "centroid".
+        n_components: cluster on so many principal components, or on that share of the variance, as
+            FactoMineR's HCPC. With Ward's linkage, k is then the one from 3 that most reduces the
+            inertia left by k - 1, and k-means consolidates the clusters.
         standardize: whether numeric columns are divided by their standard deviation.
         max_gigabytes: the memory that the distances may take; 4 is about 22,000 rows.
 
@@ -51,10 +57,12 @@ class Hierarchical(Clusterer):
     """
 
     linkage: str = "ward"
+    n_components: float | None = None
     max_gigabytes: float = 4.0
 
     row_names_: pd.Series = fitted()
-    points_: np.ndarray | sparse.csr_array = fitted("rows, columns")
+    points_: np.ndarray | sparse.csr_array = fitted("rows, axes")
+    _directions_: np.ndarray = fitted("columns, axes", optional=True)
     order_: np.ndarray = fitted("rows")
     linkage_matrix_: np.ndarray = fitted("rows - 1, 4")
     heights_: np.ndarray = fitted()
@@ -66,22 +74,48 @@ class Hierarchical(Clusterer):
     def _fit(self, sample: Sample) -> None:
         check_choice("linkage", self.linkage, LINKAGES)
         self._check_size(sample)
-        points, tried = self._scaled(sample)
+        scaled, tried = self._scaled(sample)
+        if self.n_components is not None:
+            pca = PCA(n_components=self.n_components, standardize=self.standardize)
+            pca.protocol.fit_sample(sample)
+            self.scaling_, self._directions_ = pca.scaling_, pca.directions_
+            scaled = self.scaling_.apply(sample.matrix())
+        points = self._projected(scaled)
         # Among equal distances the first pair merges first, so the rows take a fixed order.
-        order = np.argsort(
-            content_keys(points, column_kinds(sample.design) == LEVEL), kind="stable"
-        )
+        keys = content_keys(scaled, column_kinds(sample.design) == LEVEL)
+        order = np.argsort(keys, kind="stable")
         self.points_, self.order_ = points[order], order
         tree = hierarchy.linkage(_distances(self.points_, self.n_jobs), self.linkage)
         children = tree[:, :2].astype(np.intp)
         tree[:, :2] = np.where(children < sample.n, order[children % sample.n], children)
         self.linkage_matrix_, self.heights_ = tree, tree[:, 2].copy()
         self.row_names_ = pd.Series(sample.labels.map(str), dtype="str")
+        candidates, chosen = {k: cut_tree(tree, k) for k in tried}, None
+        if self._is_hcpc:
+            chosen = _by_inertia_ratio(self.heights_, tried)
+            candidates[chosen] = _consolidated(points, candidates[chosen], chosen)
         self._keep_best(
             sample,
-            points,
-            {k: cut_tree(tree, k) for k in tried},
+            scaled,
+            candidates,
             lambda count: order[np.arange(count) * sample.n // count],
+            chosen,
+        )
+
+    @property
+    def _is_hcpc(self) -> bool:
+        return self.n_components is not None and self.linkage == "ward"
+
+    def _projected(self, scaled: Any) -> Any:
+        return scaled if self.n_components is None else scaled @ self._directions_
+
+    def _why_that_many(self, width: float) -> str:
+        if not self._is_hcpc:
+            return super()._why_that_many(width)
+        return _(
+            "Their number gives the largest relative fall in inertia, with a mean silhouette of"
+            " {width:.2f}.",
+            width=width,
         )
 
     def _check_size(self, sample: Sample) -> None:
@@ -118,7 +152,8 @@ class Hierarchical(Clusterer):
         norms = squared_norms(self.points_)
 
         def nearest(rows: slice) -> np.ndarray:
-            squares = squared_distances(self.scaling_.apply(matrix[rows]), self.points_, norms)
+            points = self._projected(self.scaling_.apply(matrix[rows]))
+            squares = squared_distances(points, self.points_, norms)
             is_nearest = squares <= squares.min(axis=1, keepdims=True) + 1e-14 * norms.max()
             return is_nearest.argmax(axis=1)
 
@@ -135,6 +170,22 @@ class Hierarchical(Clusterer):
         is_order = np.array_equal(np.sort(self.order_), np.arange(len(self.order_)))
         if not (is_order and hierarchy.is_valid_linkage(self.linkage_matrix_)):
             raise ShrinkwoodError("The tree does not match its rows.")
+
+
+def _by_inertia_ratio(heights: np.ndarray, tried: range) -> int:
+    """The k whose inertia is the least share of that of k - 1, from 3 to half the rows."""
+    usual = np.array([k for k in tried if 3 <= k <= round((len(heights) + 1) / 2)])
+    if not len(usual):
+        return tried[0]
+    inertias = np.cumsum(heights**2)[::-1]  # twice those of 1, 2, ... clusters
+    return int(usual[np.argmin(inertias[usual - 1] / inertias[usual - 2])])
+
+
+def _consolidated(points: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
+    """By k-means from the clusters' means."""
+    centres = group_sums(points, labels, k) / np.bincount(labels)[:, None]
+    data = WeightedPoints(points, np.ones(len(points)))
+    return descend(data, centres, _MOST_ITERATIONS, 0.0).labels
 
 
 def _distances(points: Any, n_jobs: int | None) -> np.ndarray:

@@ -184,6 +184,8 @@ def parse_expression(
                             wanted=_(wanted),
                         )
                     return applied(function, argument, *others)
+                if function == "s" and (pair := smooth_pair(argument, others, keywords, name)):
+                    return pair
                 settings = read_settings(name, function, others, keywords)
                 if function == "as.Date":
                     return Expression("date", name, value=day_number(literal(argument), name))
@@ -197,6 +199,23 @@ def parse_expression(
                 operation = "C" if function in _FACTORS else function
                 return applied(operation, argument, settings=settings)
         raise refuse(node)
+
+    def smooth_pair(
+        argument: ast.expr, others: list[ast.expr], keywords: list[ast.keyword], name: str
+    ) -> Expression | None:
+        """`s(x, z)` and `s(x, by=g)`, whose arguments are the two terms that interact."""
+        curves = [argument, *(other for other in others if not isinstance(other, ast.Constant))]
+        by = [keyword.value for keyword in keywords if keyword.arg == "by"]
+        if len(curves) + len(by) == 1:
+            return None
+        if len(curves) + len(by) > 2:
+            raise ShrinkwoodError(
+                "{name} has too many columns. Write s(x, z) or s(x, by=g).", name=name
+            )
+        sizes = [other for other in others if isinstance(other, ast.Constant)]
+        keywords = [keyword for keyword in keywords if keyword.arg != "by"]
+        calls = [ast.Call(ast.Name("s"), [curve, *sizes], keywords) for curve in curves]
+        return Expression("s", name, tuple(_as_variable(convert(node, 0)) for node in calls + by))
 
     def read_settings(
         name: str, function: str, values: list[ast.expr], keywords: list[ast.keyword]

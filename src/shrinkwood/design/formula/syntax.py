@@ -256,20 +256,23 @@ def without_columns(formula: str, names: list[str]) -> str:
 
 
 def without_smooths(formula: str) -> str:
-    """The formula with x in the place of each s(x)."""
+    """The formula with x in the place of each s(x), and x * z in that of s(x, z) or s(x, by=z)."""
     pieces, done, kept = list(_PIECE.finditer(formula)), 0, []
     for index, piece in enumerate(pieces):
-        if piece.lastgroup != "call" or piece.group()[:-1].strip() != "s":
+        if piece.lastgroup != "call" or piece.group()[:-1].strip() != "s" or piece.start() < done:
             continue
-        depth, stop = 1, None
+        depth, start, terms = 1, piece.end(), list[str]()
         for inner in pieces[index + 1 :]:
             depth += inner.group().endswith("(") - (inner.group() == ")")
-            if stop is None and (not depth or (depth == 1 and inner.group() == ",")):
-                stop = inner.start()
-            if not depth:
-                argument = formula[piece.end() : stop].strip()
+            if not depth or (depth == 1 and inner.group() == ","):
+                argument = re.sub(r"^by\s*=\s*", "", formula[start : inner.start()].strip())
                 is_term = re.fullmatch(r"[\w.]+(\([^()]*\))?|`[^`]+`", argument)
-                kept += [formula[done : piece.start()], argument if is_term else f"I({argument})"]
+                if not (terms and re.fullmatch(r"(k\s*=\s*)?\d*", argument)):
+                    terms.append(argument if is_term else f"I({argument})")
+                start = inner.end()
+            if not depth:
+                product = terms[0] if len(terms) == 1 else f"({' * '.join(terms)})"
+                kept += [formula[done : piece.start()], product]
                 done = inner.end()
                 break
     return "".join([*kept, formula[done:]])

@@ -269,7 +269,8 @@ def read_formula(
         term for term in expanded if term and not (is_a("offset", term) or is_a("strata", term))
     ]
     for term in terms:
-        is_a("s", term)
+        if len(term) > 1 and frozenset(term) not in algebra.smooth_pairs:
+            _refuse_smooth_in(term, expressions)
     terms = instrumented + terms
     terms.sort(key=lambda term: (is_a("text", term), len(term)))
     used = set(chain(*terms, *absorbed, *instruments, *groups, *slopes))
@@ -285,6 +286,14 @@ def read_formula(
         list(strata),
         random=random,
     )
+
+
+def _refuse_smooth_in(interaction: Term, expressions: dict[str, Expression]) -> None:
+    for name in interaction:
+        if name in expressions and expressions[name].operation == "s":
+            raise ShrinkwoodError(
+                "{term} cannot be part of an interaction. Write s(x, z), or s(x, by=g).", term=name
+            )
 
 
 def _without_constant_effects(terms: list[Term], expressions: dict[str, Expression]) -> list[Term]:
@@ -318,7 +327,7 @@ def _read_apart(node: Any) -> set[str]:
     if isinstance(node, Operation):
         return {name for operand in node.operands for name in _read_apart(operand)}
     if isinstance(node, Expression) and node.operation in ("text", "strata", "s"):
-        return {part.name for part in node.arguments}
+        return {name for part in node.arguments for name in (part.name, *_read_apart(part))}
     return set()
 
 
@@ -347,6 +356,7 @@ class _Algebra:
         self.dot = dot
         self.expressions: dict[str, Expression] = {}
         self.interactions = 0
+        self.smooth_pairs: set[frozenset[str]] = set()
         # As in R, the last 1 or -1 decides, even from inside parentheses: (a + b - 1)^2.
         self.adding = self.intercept = True
 
@@ -375,6 +385,8 @@ class _Algebra:
     def terms(self, node: Any) -> _Terms:
         if isinstance(node, Expression) and node.operation == "tt":
             return _distinct([[self.variable(node.arguments[0]), self.period(node)]])
+        if isinstance(node, Expression) and node.operation == "s" and len(node.arguments) == 2:
+            return self.smooth_pair(node)
         if isinstance(node, Expression) and node.operation != "constant":
             return _distinct([[self.variable(node)]])
         if not isinstance(node, Operation):
@@ -402,6 +414,19 @@ class _Algebra:
         if isinstance(left, Expression) and left == right:
             raise ShrinkwoodError("For the square of {name}, write I({name}^2).", name=left.name)
         return self.product(node.symbol, self.terms(left), self.terms(right))
+
+    def smooth_pair(self, pair: Expression) -> _Terms:
+        """Its two terms, and what they do together."""
+        first, second = pair.arguments
+        is_simple = second.operation not in (*BASES, "text", "offset", "strata")
+        if not is_simple or first.columns() == second.columns():
+            raise ShrinkwoodError(
+                "{name} needs two different columns, of numbers or, after by=, of levels.",
+                name=pair.name,
+            )
+        names = self.variable(first), self.variable(second)
+        self.smooth_pairs.add(frozenset(names))
+        return _distinct([names[:1], names[1:], names])
 
     def variable(self, expression: Expression) -> str:
         if expression.operation == "tt":

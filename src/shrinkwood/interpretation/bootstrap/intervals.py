@@ -11,6 +11,7 @@ from scipy import special
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
 from shrinkwood.inference.estimates import worded
 from shrinkwood.inference.resampled import resampled
+from shrinkwood.inference.wald import critical_value
 from shrinkwood.interpretation.bootstrap.statistics import Statistic, function_statistic
 from shrinkwood.language import _, deferred, number
 from shrinkwood.numerics.seeds import RandomState, as_seed, child_seeds
@@ -36,7 +37,8 @@ class Bootstrap(PrintsSummary):
     Attributes:
         table: by value, the columns of `coef_table()` and the `bias`. `p_value` tests zero: it is
             one less the level at which the interval would reach it. The table gains `n_failed` if
-            resamples failed, and `method` if BCa was not defined for some value.
+            resamples failed, and `method` if BCa was not defined for some value. A mean also has
+            `normal_low` and `normal_high`, the interval of normal theory (Student's).
         replicates: a row per resample and a column per value; NaN where it failed.
         method: "bca" if every interval is, else "percentile" or "bca and percentile".
         n_failed: the resamples that failed for at least one value.
@@ -142,6 +144,10 @@ def bootstrap(
     table = replace(resampled(statistic.estimate, replicates), caveats=notes).table(level)
     table.insert(1, "bias", columns[:, 0])
     table[["p_value", "conf_low", "conf_high"]] = columns[:, 1:]
+    if statistic.normal is not None:
+        errors, df = statistic.normal
+        margins = critical_value(level, df) * errors
+        table["normal_low"], table["normal_high"] = estimate - margins, estimate + margins
     if n_failed:
         table["n_failed"] = failed.sum(axis=0)
     if fell_back.any():

@@ -13,6 +13,7 @@ from shrinkwood.design.frames.containers import as_column, plain_series
 from shrinkwood.design.frames.table import Table, as_frame, as_matrix, as_numbers, label
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.language import deferred
+from shrinkwood.numerics.distances import group_sums
 from shrinkwood.results.notes import Note
 from shrinkwood.runtime.parallel.threads import raise_if_stopped
 
@@ -28,7 +29,10 @@ class Batched(Protocol):
 
 
 class Statistic(NamedTuple):
-    """`units` gives each row's cluster, if any. A `slow` statistic runs Python per resample."""
+    """`units` gives each row's cluster, if any. A `slow` statistic runs Python per resample.
+
+    Where theory gives them too, `normal` has the standard errors and their degrees of freedom.
+    """
 
     estimate: pd.Series
     evaluate: Batched
@@ -38,6 +42,7 @@ class Statistic(NamedTuple):
     threaded: bool = True
     notes: tuple[Note, ...] = ()
     why_missing: Note = Note(deferred("They gave no finite value."))
+    normal: tuple[np.ndarray, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -180,7 +185,14 @@ def _common(name: str, table: pd.DataFrame, ddof: int, units: np.ndarray | None)
     evaluate = _Medians(columns) if name == "median" else _Moments(name, columns, ddof)
     estimate = evaluate(np.ones((1, len(table))))[0][0]
     series = pd.Series(estimate, labels if len(labels) > 1 else [name])
-    return Statistic(series, evaluate, len(table), units, slow=False)
+    statistic = Statistic(series, evaluate, len(table), units, slow=False)
+    if name != "mean":
+        return statistic
+    totals = (columns - estimate[:, None]).T / len(table)
+    if units is not None:
+        totals = group_sums(totals, units, int(units.max()) + 1)
+    df = len(totals) - 1
+    return statistic._replace(normal=(np.sqrt((totals**2).sum(axis=0) * (1 + 1 / max(df, 1))), df))
 
 
 class _Moments:

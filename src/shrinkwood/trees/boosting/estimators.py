@@ -1,6 +1,6 @@
 """Gradient boosting: the estimators and their defaults."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, ClassVar
 
@@ -21,6 +21,7 @@ from shrinkwood.numerics.seeds import child_seeds
 from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
 from shrinkwood.trees.base import TreeModel, refuse_if_no_split, row_count
+from shrinkwood.trees.boosting.monotone import directions_of
 from shrinkwood.trees.boosting.problem import BoostingProblem, problem_of
 from shrinkwood.trees.boosting.run import Hyperparameters, Run
 from shrinkwood.trees.boosting.stopping import best_trial
@@ -50,6 +51,7 @@ class _Boosting(TreeModel):
     early_stopping: bool = True
     subsample: float | None = None
     max_bins: int | None = None
+    monotone: Mapping[str, int] | None = None
     groups: str | None = None
 
     baseline_: np.ndarray = fitted()
@@ -79,7 +81,10 @@ class _Boosting(TreeModel):
     def _fit(self, sample: Sample) -> None:
         self._check_settings(sample)
         max_bins = self.max_bins or _default_bins(sample, self.early_stopping)
-        coded = code_sample(sample, max_bins, self.n_jobs)
+        directions = self._directions(sample)
+        coded = code_sample(
+            sample, max_bins, self.n_jobs, tuple(np.flatnonzero(directions).tolist())
+        )
         problem = self._problem(sample, coded)
         self.baseline_ = problem.start.baseline
         candidates, seeds = self._candidates(problem), child_seeds(self._seed(), 2)
@@ -87,6 +92,7 @@ class _Boosting(TreeModel):
         useful = coded.without_rarer(3 * candidates[0].min_leaf // 4, sample.counts)
         if 0 < len(useful.varying) < len(coded.varying):
             problem = self._problem(sample, useful)
+        problem = problem.constrained(directions)
         new_run = partial(self._runner(sample), problem)
         if self.early_stopping:
             most, seed = self.n_trees or _MOST_ROUNDS, int(seeds[0])
@@ -114,6 +120,13 @@ class _Boosting(TreeModel):
                 " large. Lower min_leaf.",
                 min_leaf=self.min_leaf,
             )
+
+    def _directions(self, sample: Sample) -> np.ndarray:
+        """Of the score, which for two classes is that of the second."""
+        directions = directions_of(self.monotone, sample.design)
+        if sample.n_classes > 2 and directions.any():
+            raise ShrinkwoodError("monotone needs a response of numbers, times or two classes.")
+        return -directions if sample.n_classes == 2 and sample.positive == 0 else directions
 
     def _check_settings(self, sample: Sample) -> None:
         for name in ("n_trees", "min_leaf", "max_depth"):
@@ -286,6 +299,7 @@ class BoostingRegressor(_Boosting):
         subsample: the share of the rows that each tree draws. Left at None under 20,000 rows,
             splits are randomised too.
         max_bins: the thresholds tried in a column, up to 255.
+        monotone: by predictor, 1 if the prediction may only rise with it, or -1 if only fall.
         weights: a column of relative loss weights.
         groups: a column whose groups are held out whole.
 

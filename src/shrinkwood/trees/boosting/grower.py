@@ -200,7 +200,7 @@ def _next_job(
     if plan.n_leaves == 0:
         size = leaf_size(work.parts, work.rows.repeats, plan, plan.leaf)
         _open_leaf(plan, leaves[0], root_total(work.histograms, plan), size, 0, -1)
-        plan.n_leaves = 1
+        plan.n_leaves, leaves[0].least, leaves[0].most = 1, -math.inf, math.inf
         return SEARCH if plan.root_is_ready else MERGE
     if plan.job == HISTOGRAM:
         return MERGE
@@ -322,8 +322,25 @@ def _record_split(
     children[link], children[other_link] = ~plan.sibling, ~plan.leaf
     _open_leaf(plan, sibling, total, size, depth, link)
     _open_leaf(plan, parent, parent.total - total, parent.size - size, depth, other_link)
+    sibling.least, sibling.most = parent.least, parent.most
+    direction = work.histograms.layout.direction[parent.column]
+    if direction:
+        # No later split may take either child past the value halfway between the two.
+        middle = (_value_of(plan, parent) + _value_of(plan, sibling)) / 2
+        if (direction > 0) == (side == 1):
+            parent.most = sibling.least = middle
+        else:
+            parent.least = sibling.most = middle
     plan.n_leaves += 1
     return True
+
+
+@inline
+def _value_of(plan: Any, leaf: Any) -> float:
+    gradient = gradient_of(leaf.total) / plan.gradient_scale
+    hessian = max(int(hessian_of(leaf.total)), 1) / plan.hessian_scale + plan.penalty
+    value = plan.learning_rate * leaf_step(plan.loss, gradient, hessian)
+    return leaf.least if value < leaf.least else leaf.most if value > leaf.most else value
 
 
 @inline
@@ -332,12 +349,7 @@ def _finish_tree(
 ) -> None:
     grown.n_leaves[tree] = plan.n_leaves
     for leaf in range(plan.n_leaves):
-        total = leaves[leaf].total
-        gradient = gradient_of(total) / plan.gradient_scale
-        hessian = max(int(hessian_of(total)), 1) / plan.hessian_scale + plan.penalty
-        value = grown.value[tree][leaf] = plan.learning_rate * leaf_step(
-            plan.loss, gradient, hessian
-        )
+        value = grown.value[tree][leaf] = _value_of(plan, leaves[leaf])
         work.steps[leaf] = value if plan.is_additive else math.exp(value)
     plan.tree += 1
     plan.root_is_ready = plan.carries_root and plan.tree % _TREES_PER_FRESH_ROOT != 0

@@ -37,6 +37,10 @@ class BoostingProblem(NamedTuple):
         """Least squares needs none, unless its leaves may hold very few rows."""
         return _PENALTY_ROWS * (self.start.hessian or has_small_leaves) * self.mean_weight
 
+    def constrained(self, directions: np.ndarray) -> "BoostingProblem":
+        """With a direction for each of the coded columns."""
+        return self._replace(layout=self.layout._replace(direction=directions[self.columns]))
+
     @property
     def size(self) -> int:
         return len(self.start.y) if self.repeats is None else int(self.repeats.sum())
@@ -68,7 +72,8 @@ def _layout(coded: Coded, columns: np.ndarray, is_sparse: bool) -> HistogramLayo
     column, cell = np.repeat(np.arange(len(columns)), n_lines), np.arange(0, first_cell[-1], LINE)
     code = cell - first_cell[column]
     in_raw = cell if is_sparse else column * STRIDE + code
-    return HistogramLayout(n_bins, coded.n_levels[columns] > 2, first_cell, in_raw, -np.sign(code))
+    is_factor, carried = coded.n_levels[columns] > 2, -np.sign(code)
+    return HistogramLayout(n_bins, is_factor, first_cell, in_raw, carried, np.zeros_like(columns))
 
 
 def _dense_codes(

@@ -173,6 +173,24 @@ def _fill_gains(
 
 
 @noinline
+def _keep_monotone(
+    halves: Pointer, count: int, missing: int, leaf: Any, direction: int, gains: Pointer
+) -> float32:
+    """Clear the gains of the splits whose step goes against `direction`, and give the best left."""
+    highest = float32(0)
+    for side in range(1 + (hessian_of(missing) > 0)):
+        for cell in range(count):
+            hessian = halves[2 * cell] + side * hessian_of(missing)
+            gradient = halves[2 * cell + 1] + side * gradient_of(missing)
+            if direction * (gradient - hessian * float(leaf.mean)) > 0:
+                gains[side * count + cell] = 0
+            highest = (
+                gains[side * count + cell] if gains[side * count + cell] > highest else highest
+            )
+    return highest
+
+
+@noinline
 def search_columns(
     histograms: Histograms, first: int, last: int, state: Any, plan: Any, side: int, shard: int
 ) -> None:
@@ -201,6 +219,9 @@ def search_columns(
             )
             halves = offset(histograms.halves[row], 2 * cell)
             gain = float(_fill_gains(halves, count, missing, state, plan.cell_penalty, gains))
+            direction = histograms.layout.direction[columns[i]]
+            if direction:
+                gain = float(_keep_monotone(halves, count, missing, state, direction, gains))
             if row == scratch_row and count > 2:
                 gain -= _CHANCE_GAIN * (count - 2) * plan.dispersion
             if gain > top:
@@ -241,6 +262,9 @@ def describe_split(histograms: Histograms, state: Any, plan: Any, goes_left: Poi
     running, n_bins = offset(histograms.running[row], first), histograms.layout.n_bins[column]
     halves, gains = offset(histograms.halves[row], 2 * first), histograms.keys[shard]
     _fill_gains(halves, count, missing, state, plan.cell_penalty, gains)
+    direction = histograms.layout.direction[column]
+    if direction:
+        _keep_monotone(halves, count, missing, state, direction, gains)
     at = _jittered_best(gains, count << (hessian_of(missing) > 0), plan)
     plan.gain, missing_left = gains[at], at >= count
     at -= count * missing_left

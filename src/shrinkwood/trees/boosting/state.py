@@ -72,6 +72,8 @@ LEAF = np.dtype(
         ("column", np.int64),  # of its best split
         ("gain", np.float64),
         ("mean", np.float32),  # its gradient over its Hessian
+        ("least", np.float64),  # bounds on its value, from monotone splits above it
+        ("most", np.float64),
     ],
     align=True,
 )
@@ -117,6 +119,7 @@ class HistogramLayout(NamedTuple):
     first_cell: Pointer  # int64, per column, and one more: in running sums
     in_raw: Pointer  # int64, per line of running sums: where its raw cells start
     carried: Pointer  # int64, per line: 0 if it is a column's first, else all ones
+    direction: Pointer  # int64, per column: 1 if the score may only rise along it, -1 if only fall
 
 
 class Histograms(NamedTuple):
