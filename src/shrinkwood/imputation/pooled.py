@@ -16,7 +16,7 @@ from shrinkwood.inference.reported import Reportable, ReportedFit
 from shrinkwood.inference.restrictions import names_of
 from shrinkwood.inference.summary import rows_and_errors, summary_of, title
 from shrinkwood.inference.table_column import check_ratios
-from shrinkwood.language import _, number, percent
+from shrinkwood.language import _, percent
 from shrinkwood.results.notes import Note
 from shrinkwood.results.summary import PrintsSummary, Summary
 
@@ -190,10 +190,7 @@ class Pooled(PrintsSummary):
         names = {key: coefficient.name for key, coefficient in (fit.coefficients or {}).items()}
         index = fit.estimates.index.to_series().rename(names).index
         fit, lost = replace(fit, estimates=replace(fit.estimates, index=index)), lost.rename(names)
-        shown = {
-            _("Missing information"): lost["share"].map(percent),
-            _("df"): lost["df"].map(lambda df: number(df, 3)),
-        }
+        shown = {_("Missing information"): lost["share"].map(percent)}
         advice = []
         if (needed := 10 * int(10 * np.max(lost["share"].to_numpy(), initial=0))) > len(
             self.models

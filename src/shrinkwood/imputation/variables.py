@@ -224,7 +224,7 @@ def _variable(table: Table, name: str, is_factor: bool) -> Variable:
 
     if is_factor or len(values) <= 2:
         encoding = dummies(np.argsort(-counts, kind="stable")[1 : 1 + _MOST_DUMMIES])
-        is_ordered = len(values) <= 2 or getattr(series.dtype, "ordered classes", False)
+        is_ordered = len(values) <= 2 or getattr(series.dtype, "ordered", False)
         return Variable(
             name, "ordered classes" if is_ordered else "classes", codes, values, encoding
         )
