@@ -10,14 +10,14 @@ from shrinkwood.penalized.solvers.columns import ScaledColumns
 from shrinkwood.penalized.solvers.loss import Loss
 from shrinkwood.penalized.solvers.newton import Newton
 from shrinkwood.penalized.solvers.path import Path
-from shrinkwood.penalized.solvers.screening import fill_gaps, largest_violators
+from shrinkwood.penalized.solvers.screening import largest_violators, warm_start_lams
 
 _BATCH = 5  # penalties for each working set
 _KKT_MARGIN = 0.9
 
 
 class GroupedNewton(Newton):
-    """`blocks` holds those of each fit, for one predictor. The rest is as for `Newton`."""
+    """`Newton` under each fit's `blocks` of one predictor; its l1 and l2 only judge the steps."""
 
     def __init__(self, blocks: list[Blocks], loss: Loss, *others: Any) -> None:
         super().__init__(loss, *others)
@@ -50,32 +50,32 @@ def screened_group_path(
 ) -> Path:
     """Solutions at `lams`, up to the first that does not converge. The loss has one fit.
 
-    A group stays at zero while lam is above its entry. Those near it make the working set, and a
-    batch of penalties is solved again from the first at which another group would have entered.
+    A group stays at zero under the KKT condition ‖g‖/l1 ≤ lam. Those near that bound make the
+    working set. A batch of penalties is solved again from the first at which another violates it.
     """
 
-    def entries_at(working: Loss, coefs: np.ndarray) -> np.ndarray:
+    def entry_lams_at(working: Loss, coefs: np.ndarray) -> np.ndarray:
         row_gradients = loss.derivatives(working.predictor(coefs))[0]
         gradients = row_gradients.reshape(-1, loss.y.shape[1]) @ loss.values.T
         return blocks.entry_lams(gradients.reshape(len(coefs), *start.shape))
 
-    coef, entries = start, entries_at(loss, start[None])[0]
-    steps, asked = fill_gaps(float(entries.max()), lams)
+    coef, entry = start, entry_lams_at(loss, start[None])[0]
+    steps, asked = warm_start_lams(float(entry.max()), lams)
     pieces, done, chosen = [columns.to_path(start[None])[:0]], 0, blocks.l1 == 0
     while done < len(steps):
         batch = steps[done : done + _BATCH]
         chosen = chosen | (blocks.sizes(coef[None])[0] > 0)
-        chosen[largest_violators(entries * ~chosen, _KKT_MARGIN * batch[-1], chosen.sum())] = True
-        few, places = blocks.take(chosen)
+        chosen[largest_violators(entry * ~chosen, _KKT_MARGIN * batch[-1], chosen.sum())] = True
+        subset, places = blocks.take(chosen)
         working, flat = loss.take(places).compact(), coef[:, places].reshape(1, -1)
-        newton = GroupedNewton([few], working, np.ones_like(flat), 0 * flat, flat, tolerance)
+        newton = GroupedNewton([subset], working, np.ones_like(flat), 0 * flat, flat, tolerance)
         coefs = newton.follow(batch).reshape(-1, len(coef), len(places))
         if not len(coefs):
             break
-        all_entries = entries_at(working, coefs)
-        is_violated = (all_entries * ~chosen).max(axis=1) > batch[: len(coefs)]
+        batch_entry_lams = entry_lams_at(working, coefs)
+        is_violated = (batch_entry_lams * ~chosen).max(axis=1) > batch[: len(coefs)]
         n_valid = int(np.argmax(np.append(is_violated, True)))
-        entries = all_entries[min(n_valid, len(coefs) - 1)]
+        entry = batch_entry_lams[min(n_valid, len(coefs) - 1)]
         if n_valid:
             coef, chosen = np.zeros_like(start), blocks.l1 == 0
             coef[:, places] = coefs[n_valid - 1]

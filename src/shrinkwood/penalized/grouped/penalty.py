@@ -23,6 +23,7 @@ _UNFITTED: Any = None
 class Blocks(NamedTuple):
     """Coefficients b = `expand` c and coordinates c = `reduce` b, a block for each group.
 
+    `expand` (p, r) and `reduce` (r, p) are sparse, where r is the sum of the groups' ranks.
     Block k has the coordinates from `starts[k]`, and the penalty l1[k]·‖c‖ + l2[k]·‖c‖²/2.
     """
 
@@ -33,7 +34,7 @@ class Blocks(NamedTuple):
     l2: np.ndarray
 
     def norms(self, coordinates: np.ndarray) -> np.ndarray:
-        """Solutions × blocks, from coordinates × (solutions, predictors)."""
+        """Each block's ‖c‖ (solutions, blocks), from `coordinates` (r, solutions, predictors)."""
         squares = (coordinates**2).sum(axis=2)
         return np.sqrt(np.add.reduceat(squares, self.starts[:-1]).T) if len(self.l1) else squares.T
 
@@ -42,7 +43,7 @@ class Blocks(NamedTuple):
         return self.norms(_applied(self.reduce, coefs))
 
     def entry_lams(self, gradients: np.ndarray) -> np.ndarray:
-        """The lam below which each block leaves zero, at each of `gradients`; 0 if it is free."""
+        """‖expand'g‖/l1, the lam below which a block leaves zero, for each g; 0 if it is free."""
         norms = self.norms(_applied(self.expand.T, gradients))
         return norms / np.where(self.l1 > 0, self.l1, np.inf)
 
@@ -55,9 +56,8 @@ class Blocks(NamedTuple):
         """With a first coefficient for a column of ones, which is a free block if it is fitted."""
         shift = sparse.csr_array(means[None] * fits_intercept)
         one = sparse.csr_array([[1.0 * fits_intercept]])
-        expand = sparse.block_array(
-            [[one, -shift @ self.expand], [None, self.expand]], format="csc"
-        )
+        to_intercept = -shift @ self.expand
+        expand = sparse.block_array([[one, to_intercept], [None, self.expand]], format="csc")
         reduce = sparse.block_array([[one, shift], [None, self.reduce]], format="csr")
         weights = np.append(0.0, self.l1), np.append(0.0, self.l2)
         return Blocks(expand, reduce, np.append(0, 1 + self.starts), *weights)
@@ -146,7 +146,7 @@ class GroupPenalty(Penalty):
         return int(np.diff(self.blocks.starts) @ (self.blocks.l1 > 0))
 
     def refit(self, training: "TrainingSet", columns: np.ndarray, start: Path) -> Path:
-        """Through the blocks, for the effect that they give a level without rows."""
+        """Mapped to coordinates and back, so that a level without rows gets the average effect."""
         if not len(fit := training.refit(columns, start)):
             return fit
         slopes = fit.on(np.arange(len(self.l1)))

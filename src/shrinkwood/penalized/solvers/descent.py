@@ -34,8 +34,7 @@ class Descent(Protocol):
     def solve(
         self, coef: np.ndarray, extrapolation: float, lam: float, tolerance: float, budget: float
     ) -> bool:
-        """Move `coef`, a guess that lies `extrapolation` times the last step past the last
-        solution."""
+        """Move `coef` from the guess b₁ + t·(b₁ − b₂), t = `extrapolation`. True if converged."""
 
 
 def descent_path(
@@ -55,11 +54,11 @@ def descent_path(
     for i, lam in enumerate(lams.tolist()):
         raise_if_stopped()
         (older_lam, older), (newer_lam, newer) = history[0], history[-1]
-        is_near = lam < newer_lam < older_lam < np.inf and newer_lam - lam <= 1.5 * (
-            older_lam - newer_lam
-        )
+        is_falling = lam < newer_lam < older_lam < np.inf
+        is_near = is_falling and newer_lam - lam <= 1.5 * (older_lam - newer_lam)
         extrapolation = (newer_lam - lam) / (older_lam - newer_lam) if is_near else 0.0
         guess = _extrapolate(older, newer, extrapolation)
+        # Under an L1 penalty, a coefficient that would cross zero stops there.
         np.multiply(guess, (guess * newer > 0) | is_smooth, out=out[i])
         if not descent.solve(out[i], extrapolation, lam, tolerances[i], budget):
             return out[:i]

@@ -94,8 +94,7 @@ class Loss:
     def _plain_derivatives(
         self, eta: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Through the family's methods. The solvers shorten a step whose gradients are not
-        finite."""
+        """By the family's methods. The solvers shorten a step whose gradients are not finite."""
         if self.family.per_class:
             probabilities = self.family.mean(eta.T).T
             return weights * (probabilities - self.y), probabilities
@@ -181,6 +180,7 @@ class Loss:
         parts = thread_map(self._hessian, held_out, coef, 0, n_jobs=n_jobs)
         total = sum(parts[1:], parts[0])
         kept = [1 - self.weights[0, rows].sum() for rows in held_out]
+        # Hₖ = (H − H of the held-out rows) / the weight that is kept.
         return np.array([(total - parts[k - 1]) / kept[k - 1] if k else total for k in fits])
 
     def _hessian(self, coef: np.ndarray, fit: int, rows: slice) -> np.ndarray:
@@ -190,7 +190,8 @@ class Loss:
         grams = np.zeros((max(len(a), 1), m, m))
         is_cut = self.family.sums_over_rows and not sparse.issparse(self.values)
         is_stacked = is_cut and m <= _FEW_COLUMNS
-        size = max(512, _BLOCK_CELLS // (m * len(grams) ** is_stacked)) if is_cut else rows.stop
+        cells_per_row = m * len(grams) if is_stacked else m
+        size = max(512, _BLOCK_CELLS // cells_per_row) if is_cut else rows.stop
         for start in range(rows.start, rows.stop, size):
             block = self._on(slice(start, min(start + size, rows.stop)), fit)
             curvature = block.derivatives(block.predictor(coef.reshape(classes, m)))[1]

@@ -34,11 +34,11 @@ _LEAST_SCREENED = 0.4  # of the cells; below it, screening saves nothing
 _SINGLE_PRECISION = 2e-6
 _FEW_CELLS = 100_000  # sparse ones, which take less time to sweep than to screen
 _BLOCK_CELLS = 400_000
-_FEW, MOST_FACTORED = 200, 1500
+_ALWAYS_FACTORED, MOST_FACTORED = 200, 1500  # coefficients of a working set, for a Cholesky factor
 
 
 class Gradients(NamedTuple):
-    """Of every column, by solution and predictor: `values`, right within `error`, times `unit`."""
+    """The gradients are `unit` × (`values` ± `error`), by solution, predictor and column."""
 
     values: np.ndarray
     error: np.ndarray
@@ -48,7 +48,7 @@ class Gradients(NamedTuple):
         return np.multiply(self.values[solution], self.unit, dtype=np.float64)
 
     def kkt_ratios(self, inverse_l1: np.ndarray, lams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The columns that come near their bounds, and at each of `lams` their gradient over it."""
+        """The columns near their KKT bounds, and upper bounds on |g|/(lam·l1): `lams` by those."""
         sizes, inverse_l1 = np.abs(self.values), self.unit * inverse_l1
         highest = (sizes.max(axis=(0, 1)) + self.error) * inverse_l1
         close = np.flatnonzero(highest > _KKT_MARGIN * lams[-1])
@@ -63,8 +63,7 @@ PathSolver: TypeAlias = Generator[np.ndarray, Gradients, Path]
 def solve_in_lockstep(
     columns: ScaledColumns, path_solvers: list[PathSolver], n_jobs: int | None = 1
 ) -> list[Path]:
-    """Take `path_solvers` to their ends in step, so that one reading of the columns checks them
-    all."""
+    """Advance `path_solvers` together, so that one reading of the columns checks them all."""
     paths: dict[int, Path] = {}
 
     def resume(sent: tuple[int, Any]) -> np.ndarray | None:
@@ -77,14 +76,11 @@ def solve_in_lockstep(
     replies: dict[int, Any] = dict.fromkeys(range(len(path_solvers)))
     while replies:
         paused = thread_map(resume, replies.items(), n_jobs=n_jobs)
-        asked = {
-            i: request for i, request in zip(replies, paused, strict=True) if request is not None
-        }
+        asked = {i: rows for i, rows in zip(replies, paused, strict=True) if rows is not None}
         replies.clear()  # before the next are made
         if asked:
-            row_gradients = list(asked.values())
             replies.update(
-                zip(asked, _approximate_gradients(columns, row_gradients, n_jobs), strict=True)
+                zip(asked, _approximate_gradients(columns, [*asked.values()], n_jobs), strict=True)
             )
     return [paths[i] for i in range(len(path_solvers))]
 
@@ -101,46 +97,46 @@ def screened_path_solver(
 ) -> PathSolver:
     """Solutions at `lams`, up to the first that does not converge. The loss has one fit.
 
+    `l1`, `l2` and `start` are (predictors, 1 + columns); `places` index that last axis.
     `accuracy` is how far the KKT conditions may be off, beside the largest gradient. With
     the columns' `products`, least squares needs no screening.
     """
     start = np.where(l1 < np.inf, start, 0.0)
     least_l1 = l1.min(axis=0)
-    always, screened = least_l1 == 0, (least_l1 > 0) & (least_l1 < np.inf)
-    always[0] = True
-    inverse_l1 = np.divide(1, least_l1, out=np.zeros_like(least_l1), where=screened)
+    is_smooth, has_bound = least_l1 == 0, (least_l1 > 0) & (least_l1 < np.inf)
+    is_smooth[0] = True
+    inverse_l1 = np.divide(1, least_l1, out=np.zeros_like(least_l1), where=has_bound)
     places = np.flatnonzero(start.any(axis=0) | (np.arange(len(least_l1)) == 0))
     row_gradient = loss.derivatives(loss.take(places).predictor(start[:, places]))[0]
     gradient = (
-        (yield row_gradient[None]).at(0) if screened.any() else (loss.values @ row_gradient.T).T
+        (yield row_gradient[None]).at(0) if has_bound.any() else (loss.values @ row_gradient.T).T
     )
-    size = float(np.abs(gradient[l1 < np.inf]).max(initial=0.0))
+    largest = float(np.abs(gradient[l1 < np.inf]).max(initial=0.0))
     start_lam = float((np.abs(gradient) * inverse_l1).max())
-    steps, asked = fill_gaps(start_lam, lams)
+    steps, asked = warm_start_lams(start_lam, lams)
     # Gradients shrink in proportion to the penalty, until round-off takes over.
-    scales = size * np.clip(steps / max(start_lam or steps[0], 1e-300), 1e-5, 1) + 1e-14
+    scales = largest * np.clip(steps / max(start_lam or steps[0], 1e-300), 1e-5, 1) + 1e-14
 
     solver = _WorkingSetSolver(loss, accuracy, products)
-    usual = _GRAM_BATCH if solver.keeps_gram else _BATCH
-    history = [(np.inf, start)]
+    batch_size = _GRAM_BATCH if solver.keeps_gram else _BATCH
+    history = [(np.inf, start)]  # the last one or two penalties solved, with their solutions
     gradient_history = [(start_lam, gradient)]
-    forced, margin = np.zeros_like(always), _KKT_MARGIN
+    forced, margin = np.zeros_like(is_smooth), _KKT_MARGIN
     pieces, done = [columns.to_path(start[None])[:0]], 0
     while done < len(steps):
         raise_if_stopped()
         in_use = history[-1][1].any(axis=0)
         # While few columns are in use the check costs most, so it is made less often.
         is_early = np.count_nonzero(in_use) < min(loss.y.shape[1] / 8, len(least_l1) / 100)
-        batch = steps[done : done + (2 * _BATCH if is_early else usual)]
+        batch = steps[done : done + (2 * _BATCH if is_early else batch_size)]
         batch = batch[batch >= _SPAN * batch[0]]
-        in_working_set = always | forced | in_use
-        kkt_ratio = _strong_rule(gradient_history, batch[-1]) * inverse_l1 * ~in_working_set
-        in_working_set[
-            largest_violators(kkt_ratio, margin * batch[-1], int(np.count_nonzero(in_working_set)))
-        ] = True
-        left_out = columns.cells_of(~in_working_set)
-        is_small = columns.is_sparse and accuracy > EXACT and left_out * len(l1) < _FEW_CELLS
-        if products is not None or is_small or left_out < _LEAST_SCREENED * columns.values.size:
+        in_working_set = is_smooth | forced | in_use
+        entry_lams = _strong_rule(gradient_history, batch[-1]) * inverse_l1 * ~in_working_set
+        n_working = int(np.count_nonzero(in_working_set))
+        in_working_set[largest_violators(entry_lams, margin * batch[-1], n_working)] = True
+        cells_out = columns.cells_of(~in_working_set)
+        is_small = columns.is_sparse and accuracy > EXACT and cells_out * len(l1) < _FEW_CELLS
+        if products is not None or is_small or cells_out < _LEAST_SCREENED * columns.values.size:
             in_working_set[:], batch = True, steps[done:]
         places = np.flatnonzero(in_working_set)
 
@@ -150,22 +146,20 @@ def screened_path_solver(
         if not len(coefs):
             break
         n_valid = len(coefs)
-        if (screened & ~in_working_set).any():
+        if (has_bound & ~in_working_set).any():
             gradients = yield row_gradients()
             close, kkt_ratios = gradients.kkt_ratios(inverse_l1 * ~in_working_set, batch[:n_valid])
             is_violated = kkt_ratios.max(axis=1, initial=0.0) > 1
             n_valid = int(np.argmax(np.append(is_violated, True)))
+            # With no progress the set is kept whole, so that it can only grow.
             forced = in_working_set if n_valid == 0 else np.zeros_like(forced)
             if is_violated.any():
                 margin -= _WIDENING
-                forced[
-                    close[largest_violators(kkt_ratios.max(axis=0), _KKT_MARGIN, len(places))]
-                ] = True
+                violators = largest_violators(kkt_ratios.max(axis=0), _KKT_MARGIN, len(places))
+                forced[close[violators]] = True
             if n_valid:
-                gradient_history = [
-                    gradient_history[-1],
-                    (batch[n_valid - 1], gradients.at(n_valid - 1)),
-                ]
+                last = n_valid - 1
+                gradient_history = [gradient_history[-1], (batch[last], gradients.at(last))]
             del gradients  # a view of those of all the solvers
         for i in range(max(n_valid - 2, 0), n_valid):
             history = [history[-1], (batch[i], np.zeros_like(start))]
@@ -175,7 +169,7 @@ def screened_path_solver(
     return Path.join(pieces)
 
 
-def fill_gaps(reached: float, lams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def warm_start_lams(reached: float, lams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`lams` with wide gaps filled, as warm starts need, and a mask of the ones asked for."""
     steps, asked = [], []
     current = reached
@@ -200,16 +194,16 @@ def _strong_rule(gradient_history: list[tuple[float, np.ndarray]], lam: float) -
     return np.maximum(np.abs(extrapolated), np.abs(newer) * (lam / newer_lam)).max(axis=0)
 
 
-def largest_violators(kkt_ratio: np.ndarray, threshold: float, chosen: int) -> np.ndarray:
-    """New columns above `threshold`, but not so many that the `chosen` more than triple."""
-    above, most = np.flatnonzero(kkt_ratio > threshold), 100 + 2 * chosen
-    return above if len(above) <= most else above[np.argsort(-kkt_ratio[above])[:most]]
+def largest_violators(scores: np.ndarray, threshold: float, n_working: int) -> np.ndarray:
+    """The highest `scores` above `threshold`: so few that a working set at most about triples."""
+    above, most = np.flatnonzero(scores > threshold), 100 + 2 * n_working
+    return above if len(above) <= most else above[np.argsort(-scores[above])[:most]]
 
 
 def _approximate_gradients(
     columns: ScaledColumns, row_gradients: list[np.ndarray], n_jobs: int | None
 ) -> list[Gradients]:
-    """For each array of `row_gradients`, which is solutions × predictors × rows."""
+    """X'r for each r of `row_gradients` (solutions, predictors, rows), scaled to suit float32."""
     values, lengths = columns.single_precision
     m, n = values.shape
     units = [float(np.sqrt(np.vecdot(block, block).max())) + 1e-300 for block in row_gradients]
@@ -224,10 +218,8 @@ def _approximate_gradients(
             row_blocks(m, 1 + _BLOCK_CELLS // n),
             n_jobs=n_jobs,
         )
-    parts, error = (
-        np.split(products, np.cumsum(list(map(len, scaled[:-1])), dtype=int)),
-        _SINGLE_PRECISION * lengths,
-    )
+    parts = np.split(products, np.cumsum(list(map(len, scaled[:-1])), dtype=int))
+    error = _SINGLE_PRECISION * lengths  # by Cauchy and Schwarz, since each scaled |r| ≤ 1
     return [
         Gradients(part.reshape(*block.shape[:2], m), error, unit)
         for part, block, unit in zip(parts, row_gradients, units, strict=True)
@@ -257,7 +249,7 @@ class _WorkingSetSolver:
         """The solutions over the columns `places`, and what gives the rows' gradients at each."""
         loss = self.loss
         # A factor pays when it is no larger than the columns, or too small to matter.
-        most = max(_FEW, 8 * loss.y.shape[1], MOST_FACTORED * (self.accuracy <= EXACT))
+        most = max(_ALWAYS_FACTORED, 8 * loss.y.shape[1], MOST_FACTORED * (self.accuracy <= EXACT))
         if self.keeps_gram and l1.size <= most:
             problem = history[-1][1][0], l1[0], l2[0], lams, self._tolerance(lams, scales)
             coefs, row_gradients = self._gram.solve(places, *problem)
@@ -281,7 +273,7 @@ class _WorkingSetSolver:
     ) -> np.ndarray:
         start, exact = history[-1][1], self.accuracy <= EXACT
         can_factor = l1.size <= MOST_FACTORED
-        if not (l1.size <= _FEW or (exact and can_factor)):
+        if not (l1.size <= _ALWAYS_FACTORED or (exact and can_factor)):
             # Sweeps crawl on ill-conditioned columns: they give way once a Hessian is cheaper.
             budget = l1.size**3 / 4 if can_factor else np.inf
             descent = (

@@ -59,7 +59,7 @@ class LeftOut(NamedTuple):
 
 
 class Spectrum:
-    """What both decompositions offer."""
+    """What both decompositions offer. `values` are the eigenvalues of the penalised directions."""
 
     values: np.ndarray
     n_free: int  # the rank of the unpenalised columns, without the intercept
@@ -77,7 +77,7 @@ class Spectrum:
     def left_out(
         self, lams: np.ndarray, weight: float, over_rows: OverRows, kept: LeftOut | None
     ) -> np.ndarray:
-        """The means of the second and fourth powers of the leave-one-out residuals."""
+        """Mean 2nd and 4th powers (2, lams) of the leave-one-out residuals e/(1 − leverage)."""
         raise NotImplementedError
 
     def variances(self, lam: float) -> np.ndarray:
@@ -86,7 +86,11 @@ class Spectrum:
 
 
 class Primal(Spectrum):
-    """From the mean `products` of the standardised columns and the response."""
+    """From the mean `products` (p + 1, p + 1) of the standardised columns and the response.
+
+    The columns of `directions` D, unpenalised first, make D'X'XD/n = diag(1, ..., 1, values). With
+    `target` t = D'X'y/n, the solution is b = D·t/(1, ..., 1, values + lam).
+    """
 
     def __init__(
         self,
@@ -130,16 +134,15 @@ class Primal(Spectrum):
 
     def mean_square(self, lams: np.ndarray) -> np.ndarray:
         inverses = self._inverse_eigenvalues(lams)
+        # A direction takes t²·(value + 2·lam)/(value + lam)² from the mean square of y.
         inverses[self.n_free :] *= 1 + lams * inverses[self.n_free :]
         return np.maximum(self.total - self.target**2 @ inverses, 0)
 
     def left_out(
         self, lams: np.ndarray, weight: float, over_rows: OverRows, kept: LeftOut | None
     ) -> np.ndarray:
-        return (
-            over_rows(partial(self._left_out_sums, self._inverse_eigenvalues(lams), weight, kept))
-            / weight
-        )
+        inverses = self._inverse_eigenvalues(lams)
+        return over_rows(partial(self._left_out_sums, inverses, weight, kept)) / weight
 
     def _left_out_sums(
         self, inverses: np.ndarray, weight: float, kept: LeftOut | None, arrays: FitArrays
@@ -169,11 +172,8 @@ class Primal(Spectrum):
                 first = arrays.start + rows.start
                 part = slice(*np.searchsorted(kept.rows, [first, first + len(scores)]))
                 block_rows = kept.rows[part] - first
-                np.multiply(
-                    residuals[block_rows],
-                    -weight / weights[block_rows, None],
-                    out=kept.errors[part],
-                )
+                scale = -weight / weights[block_rows, None]
+                np.multiply(residuals[block_rows], scale, out=kept.errors[part])
             residuals *= residuals
             sums[0] += (weight**2 / weights) @ residuals
             residuals *= residuals
@@ -198,7 +198,11 @@ def row_products(values: Any, weights: np.ndarray, n_jobs: int | None) -> np.nda
 
 
 class Dual(Spectrum):
-    """From the products of the rows, for tables with more columns than rows."""
+    """From the products of the rows, for tables with more columns than rows.
+
+    With `prior` = 1/l2 and rows times `root` = √weight, `kernel` is X·diag(prior)·X' (n, n). Its
+    eigenvectors U, once the `free` columns are projected out, give `target` = U'y.
+    """
 
     def __init__(
         self, columns: ScaledColumns, loss: Loss, penalty: Penalty, intercept: bool
@@ -214,15 +218,13 @@ class Dual(Spectrum):
 
         free = columns.values[self.free]
         free = (free.toarray() if columns.is_sparse else free) * self.root
-        self.solver = np.linalg.pinv(free.T, rtol=1e-7)
-        within = free.T @ self.solver
-        rank = round(np.trace(within))
-        half = self.kernel - (free.T @ (self.solver @ self.kernel))
-        projected = half - (half @ free.T) @ self.solver
+        self.free_pinv = np.linalg.pinv(free.T, rtol=1e-7)
+        hat = free.T @ self.free_pinv
+        rank = round(np.trace(hat))
+        half = self.kernel - (free.T @ (self.free_pinv @ self.kernel))
+        projected = half - (half @ free.T) @ self.free_pinv
         # A negative eigenvalue sets the unpenalised directions apart from the empty ones.
-        values, vectors = _eigendecompose(
-            projected - within * (1 + np.trace(projected)) / len(within)
-        )
+        values, vectors = _eigendecompose(projected - hat * (1 + np.trace(projected)) / len(hat))
         self.values, self.vectors = values[: len(values) - rank], vectors[:, : len(values) - rank]
         self.n_free, self.target = rank - intercept, self.y @ self.vectors
 
@@ -238,7 +240,7 @@ class Dual(Spectrum):
             return np.multiply(products, self.prior[part], out=coefs[:, part])
 
         self._by_columns(fill)
-        coefs[:, self.free] = (self.y - duals @ self.kernel) @ self.solver.T
+        coefs[:, self.free] = (self.y - duals @ self.kernel) @ self.free_pinv.T
         return self.columns.to_path(coefs[:, None])
 
     def _residual_factors(self, lams: np.ndarray) -> np.ndarray:
@@ -277,7 +279,7 @@ class Dual(Spectrum):
         contrasts = np.zeros((len(wanted), len(variances)))
         contrasts[np.arange(len(wanted)), wanted] = 1
         contrasts[0, 1:] = -columns.centre / columns.unit
-        through_rows = contrasts[:, self.free] @ self.solver
+        through_rows = contrasts[:, self.free] @ self.free_pinv
         contrasts -= (through_rows * self.root) @ values.T
         scores = (contrasts * self.prior) @ values @ whitened
         unexplained_variances = np.maximum(contrasts**2 @ self.prior - np.vecdot(scores, scores), 0)

@@ -67,8 +67,7 @@ class WorkingGram:
         lams: np.ndarray,
         tolerance: float,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The solutions over the columns `places` that converge, and the rows' gradients at
-        each."""
+        """The solutions that converge (lams, `places`), and their gradients (lams, rows)."""
         slots, m = self._admit(places), len(self.places)
         coef, slot_l1, slot_l2 = np.zeros(m), np.full(m, np.inf), np.zeros(m)
         coef[slots], slot_l1[slots], slot_l2[slots] = start, l1, l2
@@ -77,7 +76,7 @@ class WorkingGram:
         self.coef = coef
         problem = self.gram, self.target[:m], coef, slot_l1, slot_l2
         coefs = self.factors.follow(*problem, lams, tolerance)
-        self.factors.size[0] *= len(coefs) == len(lams)
+        self.factors.size[0] *= len(coefs) == len(lams)  # a failure asks for a new factor
         row_gradients = np.zeros((len(coefs), self.values.shape[1]))
         row_gradients[:, self.rows] = (coefs @ self.scaled[:m] - self.y) * self.root
         if m > _MOST_KEPT * len(self.rows):
