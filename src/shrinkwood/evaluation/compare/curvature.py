@@ -26,9 +26,8 @@ def linear_shortfall(
 ) -> Shortfall | None:
     """The best linear model is the one to beat: a plain one may only have too many terms."""
     table, scorer, fitted = cv_results.table, cv_results.scorer, cv_results.predictions
-    linear, flexible = (
-        [n for n in names if n in fitted] for names in ((plain, *_REGULARIZED), _FLEXIBLE)
-    )
+    linear = [name for name in (plain, *_REGULARIZED) if name in fitted]
+    flexible = [name for name in _FLEXIBLE if name in fitted]
     if not (linear and flexible):
         return None
     best_linear, best = (min(names, key=table["gap"].get) for names in (linear, flexible))

@@ -26,7 +26,7 @@ from shrinkwood.evaluation.cross_validation.candidates import ComparisonProblem,
 from shrinkwood.evaluation.cross_validation.cv_results import CVResults
 from shrinkwood.evaluation.cross_validation.limits import (
     factors_to_absorb,
-    is_brief,
+    is_python_bound,
     n_predictors,
     plain_fit_obstacle,
     why_skip_plain,
@@ -70,9 +70,8 @@ class ComparisonState(ComparisonProblem):
 
     def shown(self, name: str) -> Supervised:
         """The fit to draw: on all rows, unless that would take long and show nothing new."""
-        if self.shows_first_fold or isinstance(
-            self.cv_results.candidates[name].model, FactorAbsorber
-        ):
+        model = self.cv_results.candidates[name].model
+        if self.shows_first_fold or isinstance(model, FactorAbsorber):
             return self.cv_results.fitted[name][0]
         return self.models[name]
 
@@ -108,9 +107,9 @@ class ComparisonState(ComparisonProblem):
 
     def importance(self, name: str) -> Importances:
         """Correlated numbers are shuffled as one."""
-        return self._shuffled(name)
+        return self._permutation_importance(name)
 
-    def _shuffled(self, name: str, *alone: str) -> Importances:
+    def _permutation_importance(self, name: str, *alone: str) -> Importances:
         """Of all the predictors, or of these ones, each by itself."""
         if (name, alone) not in self._importances:
             self._importances[name, alone] = permutation_importance(
@@ -130,7 +129,7 @@ class ComparisonState(ComparisonProblem):
         is_quick = (
             self.sample.n <= _ONE_THREAD_UP_TO and n_predictors(self.sample) <= SIZES.wide_columns
         )
-        return 1 if is_quick or is_brief(name, self.sample) else self.n_jobs
+        return 1 if is_quick or is_python_bound(name, self.sample) else self.n_jobs
 
     def _selected(self, name: str) -> list[str] | None:
         """On a wide table, the few columns that a selecting model reads, which spares a search."""
@@ -148,7 +147,9 @@ class ComparisonState(ComparisonProblem):
         """The members of a correlated set, the most important by itself first."""
         if len(members) == 1:
             return members
-        alone = self._shuffled(name, *members).by_variable["importance"].reindex(members)
+        alone = (
+            self._permutation_importance(name, *members).by_variable["importance"].reindex(members)
+        )
         return alone.sort_values(ascending=False, kind="stable").index.tolist()
 
     def _plain_on_all_rows(self) -> Any:
@@ -207,14 +208,9 @@ class ComparisonState(ComparisonProblem):
                 scorer.weights * scorer.loss(self.cv_results.predicted(name)), scorer.rows
             ),
             plain=self._plain_on_all_rows(),
-            featured=[
-                model_name for model_name in (name, self.plain_name) if model_name in self.models
-            ],
+            featured=[key for key in (name, self.plain_name) if key in self.models],
             penalized=self.shown(name) if is_penalized else None,
-            lasso=next(
-                (fit for fit in fitted.get("lasso", []) if has_penalty_path(fit)),
-                None,
-            ),
+            lasso=next((fit for fit in fitted.get("lasso", []) if has_penalty_path(fit)), None),
             shortfall=linear_shortfall(self.cv_results, self.plain_name, self._additive),
             skipped=self._skipped(),
             by=by_columns(by),
@@ -266,9 +262,9 @@ class ComparisonState(ComparisonProblem):
 
     @cached_property
     def classical(self) -> Classical:
-        """Unless `se` or `cluster` says otherwise, its errors follow a survey, are clustered by
-        the groups, allow for a series' correlation, or else are robust where classical ones would
-        be wrong."""
+        """The plain model on complete rows. Unless `se` or `cluster` is given, its covariance is a
+        survey's, clustered by the groups, HAC for a series, or else HC1 or HC3 where least squares
+        has weights or unequal variances."""
         weights, task = self.roles.weights, self.sample.task
         cluster, survey = self.cluster, self.roles.survey
         is_unstated = self.se is None and cluster is None and survey is None

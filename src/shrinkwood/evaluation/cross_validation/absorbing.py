@@ -62,7 +62,7 @@ class FactorAbsorber(Supervised):
         return set(self.model.protocol.honoured_roles)
 
     def _fit(self, sample: Sample) -> None:
-        # Fixed effects would otherwise cluster the errors, which their dummies do not.
+        # Fixed effects would otherwise cluster the covariance, which their dummies do not.
         fit = clone(self.model).set_params(se="classical")
         fit.protocol.fit_sample(with_absorbed(sample, self.factors))
         # Dummies too give some answer for levels that no training rows link.

@@ -99,7 +99,7 @@ class Sampling:
 
 
 def without_added_rows_scored(plan: Plan, sample: Sample, table: Table) -> Plan:
-    """Rows that were sought are not a fair test. They train, wherever groups and time allow."""
+    """Rows added for a rare level are not a fair test. They train, where groups and time allow."""
     if not isinstance(table, Subsample) or not (is_added := table.is_added[sample.rows]).any():
         return plan
     folds = []
@@ -109,7 +109,7 @@ def without_added_rows_scored(plan: Plan, sample: Sample, table: Table) -> Plan:
             added = added[~np.isin(sample.groups[added], sample.groups[test])]
         if len(test) and sample.time is not None:
             added = added[sample.time[added] < sample.time[test].min()]
-        folds += [(np.union1d(train, added), test)] * bool(len(test))
+        folds += [(np.union1d(train, added), test)] if len(test) else []
     return replace(plan, folds=folds)
 
 
@@ -195,7 +195,7 @@ class _FullTable:
 def with_fits_on_all_rows(
     candidates: dict[str, Candidate], problem: ComparisonProblem, plan: Plan
 ) -> tuple[dict[str, Candidate], dict[str, Callable[[], Supervised]]]:
-    """The candidates, with their `fits` where they can read all rows; and what gives their last."""
+    """The candidates, with `fits` where they can read all rows; and what makes each final fit."""
     if not isinstance(problem.table, Subsample):
         return candidates, {}
     full_table, changed, finals = _FullTable(problem.table, problem, plan), {}, {}

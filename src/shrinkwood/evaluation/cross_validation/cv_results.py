@@ -14,7 +14,7 @@ from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation.cross_validation.blending import Blend
 from shrinkwood.evaluation.cross_validation.candidates import Candidate
 from shrinkwood.evaluation.cross_validation.fold_results import FoldResult, try_fold, with_intervals
-from shrinkwood.evaluation.cross_validation.limits import is_brief
+from shrinkwood.evaluation.cross_validation.limits import is_python_bound
 from shrinkwood.evaluation.cross_validation.plan import Plan
 from shrinkwood.evaluation.cross_validation.pooled_folds import PooledFolds
 from shrinkwood.evaluation.cross_validation.sizes import SIZES
@@ -26,9 +26,8 @@ from shrinkwood.resampling.cross_fit import cross_fit_each
 from shrinkwood.resampling.folds import at_most
 from shrinkwood.runtime.progress import progress
 
-_MAX_RELATIVE_GAP = (
-    0.02  # of the best loss: on few rows, a gap within its error can still be costly
-)
+# Of the best loss: on few rows, a gap within its standard error can still be costly.
+_MAX_RELATIVE_GAP = 0.02
 
 
 @dataclass(frozen=True)
@@ -136,6 +135,7 @@ def _fit_folds(
     """The results of the models that every fold could fit, and why the others failed."""
     folds = plan.folds
     held_out = np.cumsum([len(test) for _, test in folds[: len(folds) // plan.repeats]])
+    # The first folds' models are kept, until they have held out enough rows to be explained.
     n_kept = min(len(held_out), int(np.searchsorted(held_out, SIZES.explanations)) + 1)
     failures = {
         name: candidate.obstacle for name, candidate in candidates.items() if candidate.obstacle
@@ -145,7 +145,7 @@ def _fit_folds(
         for name, candidate in candidates.items()
         if not (candidate.obstacle or candidate.members)
     }
-    brief = [k for k, (name, (_task, sample)) in enumerate(tasks.items()) if is_brief(name, sample)]
+    brief = [k for k, name in enumerate(tasks) if is_python_bound(name, candidates[name].sample)]
     with progress(_("Comparing models"), len(tasks) * len(folds)) as advance:
         outcomes = cross_fit_each(list(tasks.values()), folds, n_jobs, advance, brief)
     results = {}
@@ -180,7 +180,7 @@ def _training_rows_scored(plan: Plan, seed: int) -> list[np.ndarray]:
     if plan.kind in ("time", "given") or len(folds) == plan.repeats:
         return [at_most(train, SIZES.training_scores, seed) for train, _ in folds]
     count = len(folds) // plan.repeats
-    following = (k - k % count + (k + 1) % count for k in range(len(folds)))
+    following = (k - k % count + (k + 1) % count for k in range(len(folds)))  # within its repeat
     return [at_most(folds[k][1], SIZES.training_scores, seed) for k in following]
 
 
@@ -188,32 +188,28 @@ def cross_validate(
     candidates: dict[str, Candidate], sample: Sample, plan: Plan, seed: int, n_jobs: int | None
 ) -> CVResults:
     folds = plan.folds
-    scored = _training_rows_scored(plan, seed)
-    members = {
-        key: member
-        for entrant in candidates.values()
-        for key, member in (entrant.members or {}).items()
-    }
-    outcomes, failures = _fit_folds(candidates | members, plan, scored, n_jobs)
+    training_rows = _training_rows_scored(plan, seed)
+    members = {key: m for c in candidates.values() for key, m in (c.members or {}).items()}
+    outcomes, failures = _fit_folds(candidates | members, plan, training_rows, n_jobs)
     blends = {}
-    for name, entrant in candidates.items():
-        n_fitted = sum(key in outcomes for key in entrant.members or ())
+    for name, candidate in candidates.items():  # an ensemble reuses the fits of its members
+        n_fitted = sum(key in outcomes for key in candidate.members or ())
         if n_fitted > 1:
-            blends[name] = Blend.of(entrant, outcomes, plan, seed)
+            blends[name] = Blend.of(candidate, outcomes, plan, seed)
             outcomes[name] = blends[name].fold_results()
         elif n_fitted:
             failures[name] = _("It mixes several models, and only one of them was fitted.")
-        elif entrant.members:
-            failures[name] = failures[next(iter(entrant.members))]
+        elif candidate.members:
+            failures[name] = failures[next(iter(candidate.members))]
 
     scorer = Scorer.of(sample, [test for _, test in folds], plan.overlap)
-    training_scorer = Scorer.of(sample, scored, None)
-    rows, predictions, fitted, unscaled = {}, {}, {}, {}
+    training_scorer = Scorer.of(sample, training_rows, None)
+    rows, predictions, fitted, on_formula_scale = {}, {}, {}, {}
     for name in filter(outcomes.__contains__, candidates):
         candidate = candidates[name]
         pooled = PooledFolds(candidate.sample, plan, seed)
         results = with_intervals(outcomes[name], candidate, pooled)
-        unscaled[name] = np.concatenate([result.fit for result in results])
+        on_formula_scale[name] = np.concatenate([result.on_formula_scale for result in results])
         predictions[name] = np.concatenate([result.held_out for result in results])
         fitted[name] = [result.model for result in results if result.model is not None]
         training = measure_all(training_scorer, np.concatenate([r.training for r in results]))
@@ -231,4 +227,4 @@ def cross_validate(
     table = pd.DataFrame.from_dict(rows, "index").reindex(list(candidates)).rename_axis("model")
     table = table[sorted(table, key=lambda column: column.startswith("gap"))]
     table["failure"] = pd.Series(failures, dtype="str")
-    return CVResults(candidates, table, scorer, predictions, fitted, blends, unscaled)
+    return CVResults(candidates, table, scorer, predictions, fitted, blends, on_formula_scale)

@@ -21,20 +21,20 @@ from shrinkwood.resampling.cross_fit import FoldFit, Split, fit_fold
 class FoldResult(NamedTuple):
     """Predictions on the scale that is scored; `interval` has the bounds of the held-out rows.
 
-    `fit` is `held_out` on the scale of the model's formula.
+    `on_formula_scale` is `held_out` before any transform of the response is undone.
     """
 
     held_out: np.ndarray
     training: np.ndarray
     interval: np.ndarray | None
     model: Supervised | None
-    fit: np.ndarray
+    on_formula_scale: np.ndarray
 
 
 def try_fold(
     candidate: Candidate, scored: list[np.ndarray], n_kept: int, split: Split
 ) -> FoldResult | str:
-    """One model on one fold, or the reason why it could not be fitted."""
+    """One model on one fold, or why it failed. `scored` has each fold's training rows to score."""
     train, test, k = split
     try:
         if candidate.fits is None:
@@ -46,27 +46,25 @@ def try_fold(
         model, interval = fit.model, None
         predict = scored_output(model, candidate.sample)
 
-        def mean(rows: Sample, predicted: np.ndarray) -> np.ndarray:
-            return (
-                model.protocol.original_mean(rows, predicted)
-                if candidate.is_transformed
-                else predicted
-            )
+        def scored_mean(rows: Sample, predicted: np.ndarray) -> np.ndarray:
+            if candidate.is_transformed:
+                return model.protocol.original_mean(rows, predicted)
+            return predicted
 
-        def bounded(rows: Sample) -> np.ndarray:
+        def with_bounds(rows: Sample) -> np.ndarray:
             predicted, *bounds = model.protocol.interval_sample(rows, INTERVAL_LEVEL)
             ends = model.protocol.original_bounds(*bounds) if candidate.is_transformed else bounds
-            return np.column_stack([mean(rows, predicted), *ends])
+            return np.column_stack([scored_mean(rows, predicted), *ends])
 
         if model.protocol.has_held_out_errors and model.protocol.highest_level >= INTERVAL_LEVEL:
-            answers = fit.absent.averaged(bounded, test)
+            answers = fit.absent.averaged(with_bounds, test)
             held_out, interval = answers[:, 0], answers[:, 1:]
         else:
-            held_out = fit.absent.averaged(lambda rows: mean(rows, predict(rows)), test)
+            held_out = fit.absent.averaged(lambda rows: scored_mean(rows, predict(rows)), test)
         unscaled = fit.absent.averaged(predict, test) if candidate.is_transformed else held_out
         if len(scored[k]) < train.n:
             train = candidate.sample.take(scored[k])
-        training = mean(train, predict(train))
+        training = scored_mean(train, predict(train))
     except CancelledError:
         raise
     except Exception as error:  # any estimator can enter, and the others must go on
@@ -83,11 +81,11 @@ def with_intervals(
     sample, completed = candidate.sample, list(results)
     if sample.task not in NUMBER_TASKS:
         return results
-    fit = np.concatenate([result.fit for result in results])
+    predicted = np.concatenate([result.on_formula_scale for result in results])
     seen = np.array([sample.y.min(), sample.y.max()])
     inverse = inverse_of(sample.design, seen) if candidate.is_transformed else None
     for k, result in enumerate(results):
         if result.interval is None:
-            bounds = pooled.fold_bounds(fit, k)
+            bounds = pooled.fold_bounds(predicted, k)
             completed[k] = result._replace(interval=np.sort(inverse(bounds)) if inverse else bounds)
     return completed

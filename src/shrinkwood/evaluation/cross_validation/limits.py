@@ -14,7 +14,7 @@ from shrinkwood.linear.ordered import order_of
 
 _SHARE_LACKING_A_CLASS = 0.1
 _MOST_MIXED_COEFFICIENTS, _MOST_MIXED_WORK = 150, 2e7
-_MOST_BRIEF_CELLS = 250_000
+_MOST_PYTHON_BOUND_CELLS = 250_000
 
 
 def n_predictors(sample: Sample) -> int:
@@ -28,13 +28,12 @@ def n_coefficients(sample: Sample) -> int:
     return len(sample.design.names) * max(1, sample.n_classes - 1)
 
 
-def is_brief(name: str, sample: Sample) -> bool:
+def is_python_bound(name: str, sample: Sample) -> bool:
     """Whether this model's fit is mostly Python's work, which a second thread only slows down."""
     entry, cells = MODELS.get(name), sample.n * n_coefficients(sample)
-    is_light = (
-        entry is not None and (entry.is_default or entry.rank == 1) and not entry.interpolates
-    )
-    return is_light and cells <= _MOST_BRIEF_CELLS
+    if entry is None or entry.interpolates or cells > _MOST_PYTHON_BOUND_CELLS:
+        return False
+    return entry.is_default or entry.rank == 1
 
 
 def _plain_work(sample: Sample) -> float:

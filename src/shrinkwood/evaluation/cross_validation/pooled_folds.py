@@ -42,11 +42,11 @@ class PooledFolds:
         if len(folds) > 1:
             yield self.distinct[np.isin(self.rows[self.distinct], train)], places
             return
+        # One split: each half of its rows serves the other, but later rows never serve earlier.
         rows = self.sample.take(test)
         if rows.time is None:
-            is_first = (
-                stratified_permutation(rows.n, self.seed, rows.stratify_by, rows.groups) % 2 == 0
-            )
+            order = stratified_permutation(rows.n, self.seed, rows.stratify_by, rows.groups)
+            is_first = order % 2 == 0
         else:
             is_first = rows.time < np.median(rows.time)
         yield places[~is_first & (rows.time is None)], places[is_first]

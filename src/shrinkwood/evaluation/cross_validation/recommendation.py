@@ -38,7 +38,7 @@ def recommend(results: CVResults, names: list[str]) -> Recommendation:
 
 
 def _ranking_above_chance(results: CVResults, names: list[str]) -> list[str]:
-    """A few folds can agree by luck, so a standard error is at least Mann and Whitney's."""
+    """Folds can agree by luck, so a variance is at least Mann and Whitney's (1/n₁ + 1/n₀)/12."""
     sample, rows = results.scorer.sample, np.unique(results.scorer.rows)
     if sample.task == "survival":
         measure, variance = "concordance", 1 / (12 * max(events_of(sample)[rows].sum(), 1))

@@ -84,7 +84,7 @@ def table_to_analyse(
     cv: Any = None,
     independent: bool = False,
 ) -> Table:
-    """All of `data` if it is small enough, and otherwise a `Subsample` sample of `size` rows.
+    """All of `data` if it is small enough, and otherwise a `Subsample` of `size` rows.
 
     Only a comparison samples a table in memory unasked, and only it seeks rare values.
     """
@@ -132,12 +132,12 @@ def table_to_analyse(
             name=name,
         )
 
-    shuffle = sum(usable), int(child_seeds(seed, 1, 1)[0])
-    pieces_of_rows = partial(_usable_rows, screen_piece, *shuffle)
+    shuffle_seed = int(child_seeds(seed, 1, 1)[0])
+    ranked_rows = partial(_usable_rows, screen_piece, sum(usable), shuffle_seed)
     starts = [(np.cumsum(counts) - counts).tolist() for counts in (lengths, usable)]
 
     def collect(choose: Any, merge: Any) -> _Rows:
-        return pieces.reduce(merge, partial(_chosen, pieces_of_rows, choose), *starts)
+        return pieces.reduce(merge, partial(_chosen, ranked_rows, choose), *starts)
 
     rows = collect(partial(_lowest_ranks, size), _concatenated)
     counts, draws_every_row = (sum(lengths), sum(complete), sum(usable)), sum(usable) <= size
@@ -146,8 +146,8 @@ def table_to_analyse(
         drawn.origin = Origin(rows.positions, *counts, {})
         screened = screen_related_rows(formula, drawn, roles, independent=independent)
         kept = read_formula(screened.formula, drawn.names)
-        if rare := [_Quota.of(key, drawn, size) for key in _labelled(kept, drawn, task)]:
-            choose = partial(_lacking, rare, size)
+        if rare := [_Quota.of(key, drawn, size) for key in _categorical_keys(kept, drawn, task)]:
+            choose = partial(_rows_for_quotas, rare, size)
             rows = _concatenated([rows, collect(choose, partial(_best_of, choose))])
     rows = rows.take(np.argsort(rows.positions))
     rows = rows._replace(frame=_joined([rows.frame], rows.positions))
@@ -230,7 +230,7 @@ def _joined(frames: Any, positions: np.ndarray | None = None) -> pd.DataFrame:
     return frame if positions is None or frame.index.is_unique else frame.set_axis(positions)
 
 
-def _labelled(terms: Formula, table: Table, task: Task | None) -> list[Expression]:
+def _categorical_keys(terms: Formula, table: Table, task: Task | None) -> list[Expression]:
     """The factors, and the response or its event if that may be classes."""
     read = dict.fromkeys(
         c for v in [*terms.variables(), *terms.strata] for c in terms.sources_of(v)
@@ -244,13 +244,13 @@ def _labelled(terms: Formula, table: Table, task: Task | None) -> list[Expressio
     if response := terms.response:
         key = response.arguments[-1] if response.operation in ("C", "Surv") else response
         has_classes = task == "classification" or response.operation == "C"
-        if _stands_alone(key) and response.operation != "cbind":
+        if _is_row_wise(key) and response.operation != "cbind":
             is_text = key.operation == "column" and table.kind(key.value) == "factor"
             keys += [key] * (has_classes or is_text or len(pd.unique(_values(key, table))) <= 3)
-    return list({key.name: key for key in keys if _stands_alone(key)}.values())
+    return list({key.name: key for key in keys if _is_row_wise(key)}.values())
 
 
-def _stands_alone(key: Expression) -> bool:
+def _is_row_wise(key: Expression) -> bool:
     """Whether a row's value does not depend on the other rows."""
     return not any(learns(n) or lacks_breaks(n) or n.operation in LAGS for n in key.walk())
 
@@ -274,7 +274,7 @@ class _Quota(NamedTuple):
         return cls(key, least, dict(zip(levels, present, strict=True)))
 
 
-def _lacking(quotas: list[_Quota], size: int, rows: _Rows) -> np.ndarray:
+def _rows_for_quotas(quotas: list[_Quota], size: int, rows: _Rows) -> np.ndarray:
     """Of the rows that were not drawn, the first in the shuffle that fill each quota."""
     table, chosen = Table(rows.frame), np.zeros(len(rows.ranks), bool)
     for key, least, present in quotas if len(chosen) else []:

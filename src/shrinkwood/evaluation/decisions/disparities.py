@@ -47,10 +47,8 @@ def disparities(
     if scorer.sample.classes is None or len(parts) < 2:
         return []
     if scorer.sample.n_classes == 2:
-        risks, level = (
-            HeldOutProbabilities.of(cv_results.held_out(model)),
-            _level(len(parts), 2 + len(CALIBRATIONS)),
-        )
+        risks = HeldOutProbabilities.of(cv_results.held_out(model))
+        level = _bonferroni_level(len(parts), 2 + len(CALIBRATIONS))
         by_group = {
             name: _error_rates(risks, members, threshold, level, is_predictor)
             | _calibrations(risks, members, level)
@@ -58,22 +56,20 @@ def disparities(
         }
     else:
         is_wrong = cv_results.predicted(model).argmax(axis=1) != scorer.y
+        level = _bonferroni_level(len(parts), 1)
         by_group = {
-            name: {
-                "error_rate": _bounded(rate_of(scorer, is_wrong, members), _level(len(parts), 1))
-            }
+            name: {"error_rate": _bounded(rate_of(scorer, is_wrong, members), level)}
             for name, members in parts.items()
         }
     widest: dict[str, Disparity] = {}
     for measure in next(iter(by_group.values())):
-        if gaps := list(
-            _clear_gaps(measure, {k: measures[measure] for k, measures in by_group.items()})
-        ):
+        values = {name: measures[measure] for name, measures in by_group.items()}
+        if gaps := list(_clear_gaps(measure, values)):
             widest.setdefault("calibration" if measure in CALIBRATIONS else measure, max(gaps)[1])
     return list(widest.values())
 
 
-def _level(n_groups: int, n_measures: int) -> float:
+def _bonferroni_level(n_groups: int, n_measures: int) -> float:
     return 1 - _FAMILYWISE_ALPHA / (n_measures * comb(n_groups, 2))
 
 

@@ -34,9 +34,7 @@ def chosen_threshold(threshold: float | None, costs: Costs | None) -> float:
         return 0.5 if threshold is None else float(threshold)
     if threshold is not None:
         raise ShrinkwoodError("Give a threshold or costs, not both: the costs set the threshold.")
-    if not isinstance(costs, tuple | list | np.ndarray) or np.shape(np.array(costs, object)) != (
-        2,
-    ):
+    if not isinstance(costs, tuple | list | np.ndarray) or np.array(costs, object).shape != (2,):
         raise ShrinkwoodError(
             "costs takes two numbers: the cost of a false positive, then that of a false negative,"
             " as in costs=(1, 5)."
@@ -109,11 +107,12 @@ class HeldOutProbabilities:
         """By threshold, the shares of the rows in each cell of the confusion matrix."""
         weights, positive = self.scorer.weights[members], self.is_positive[members]
         reached = np.searchsorted(thresholds, self.probability[members], "right")
-        shares = []
+        flagged, passed = [], []
         for side in (positive, ~positive):
-            counts = np.bincount(reached, weights * side, len(thresholds) + 1) / weights.sum()
-            shares += [np.cumsum(counts[::-1])[::-1][1:], np.cumsum(counts)[:-1]]
-        cells = dict(zip(CELLS, (shares[k] for k in (0, 2, 1, 3)), strict=True))
+            shares = np.bincount(reached, weights * side, len(thresholds) + 1) / weights.sum()
+            flagged.append(np.cumsum(shares[::-1])[::-1][1:])
+            passed.append(np.cumsum(shares)[:-1])
+        cells = dict(zip(CELLS, flagged + passed, strict=True))
         return pd.DataFrame(cells, pd.Index(thresholds, name="threshold"))
 
     def mean_probability(self, members: np.ndarray) -> float:

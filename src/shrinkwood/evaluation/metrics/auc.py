@@ -15,7 +15,7 @@ def auc_over_folds(scorer: Scorer, probabilities: np.ndarray) -> Estimate:
     if not has_auc.any():  # folds of one class each, as in leave-one-out
         return Estimate(_mean_auc(y, probabilities, weights), np.nan)
     value = np.average(by_fold[has_auc], weights=sizes[has_auc])
-    return Estimate(float(value), scorer.error_between_folds(by_fold, sizes))
+    return Estimate(float(value), scorer.std_error_by_fold(by_fold, sizes))
 
 
 def _on_one_prior(scorer: Scorer, probabilities: np.ndarray) -> np.ndarray:
@@ -43,7 +43,7 @@ def auc_over_rows(scorer: RowScorer, probabilities: np.ndarray) -> Estimate:
             value += share * area
             influence[m] += share * row_influence
     std_errors = [float(np.linalg.norm(np.bincount(unit, influence))) for unit in scorer.units]
-    std_error = scorer.largest_error(std_errors)
+    std_error = scorer.largest_std_error(std_errors)
     classes = _ranked_classes(y, probabilities)
     sizes = [(scorer.effective_rows(y == k), scorer.effective_rows(y != k)) for k in classes]
     if min(map(min, sizes)) < FEW_ROWS:
@@ -72,10 +72,9 @@ def _auc_and_influence(
 def _auc_variance(area: float, n_class: float, n_others: float) -> float:
     """Hanley and McNeil's, as Newcombe (2006) evened it. DeLong's is 0 for a perfect ranking."""
     fewer = min(n_class, n_others)
-    area = (fewer * area + 0.5) / (fewer + 1)
-    covariance_terms = ((n_class + n_others) / 2 - 1) * (
-        (1 - area) / (2 - area) + area / (1 + area)
-    )
+    area = (fewer * area + 0.5) / (fewer + 1)  # off 0 and 1, where this variance too is 0
+    mean_size = (n_class + n_others) / 2
+    covariance_terms = (mean_size - 1) * ((1 - area) / (2 - area) + area / (1 + area))
     return area * (1 - area) * (1 + covariance_terms) / (n_class * n_others)
 
 

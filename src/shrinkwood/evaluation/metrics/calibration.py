@@ -125,7 +125,7 @@ def _coefficient(
 def _of_risks(scorer: Scorer, pseudo: np.ndarray, risk: np.ndarray) -> tuple[Estimate, Estimate]:
     """The slope and the intercept on the scale log(-log(1 - risk)): that of a Cox model's lp.
 
-    The slope is Cox's, but beside competing events, where a hazard does not settle the risk.
+    The slope is Cox's, except with competing events, where a hazard does not settle the risk.
     """
     sample, lp = scorer.sample, np.log(-np.log1p(-_off_bounds(risk)))
     ones = np.ones((len(lp), 1))

@@ -52,15 +52,13 @@ def concordance_over_folds(scorer: Scorer, forecast: np.ndarray) -> Estimate:
         return concordance_over_rows(scorer.pooled(), _relative_hazards(scorer, forecast))
     by_fold = np.array([_concordance(scorer, forecast, rows).value for rows in scorer.members])
     sizes = np.bincount(scorer.fold, scorer.weights)
-    return Estimate(
-        _concordance(scorer, forecast).value, scorer.error_between_folds(by_fold, sizes)
-    )
+    return Estimate(_concordance(scorer, forecast).value, scorer.std_error_by_fold(by_fold, sizes))
 
 
 def concordance_over_rows(scorer: RowScorer, forecast: np.ndarray) -> Estimate:
     value, influence = _concordance(scorer, forecast)
     std_errors = [float(np.linalg.norm(np.bincount(unit, influence))) for unit in scorer.units]
-    return Estimate(value, scorer.largest_error(std_errors))
+    return Estimate(value, scorer.largest_std_error(std_errors))
 
 
 def observed_risk(sample: Sample, rows: np.ndarray) -> Estimate:

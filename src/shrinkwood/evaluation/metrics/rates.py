@@ -50,7 +50,7 @@ def rate_of(scorer: Scorer, hits: np.ndarray, among: np.ndarray) -> Rate:
     if len(subset.units) > 1:
         std_error = subset.mean(hits[among]).std_error
         n_units = min(unit.max() + 1 for unit in subset.units)
-        n = min(
-            n, value * (1 - value) / std_error**2 if 0 < value < 1 and std_error > 0 else n_units
-        )
+        # Solve p(1 − p)/n = std_error² for n. Where p is 0 or 1, each unit counts as one row.
+        varies = 0 < value < 1 and std_error > 0
+        n = min(n, value * (1 - value) / std_error**2 if varies else n_units)
     return Rate(value, n)

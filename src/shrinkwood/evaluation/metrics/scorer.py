@@ -59,7 +59,8 @@ class Scorer:
         weights = self.sample.weights
         return np.ones(len(self.rows)) if weights is None else weights[self.rows]
 
-    def error_between_folds(self, by_fold: np.ndarray, sizes: np.ndarray) -> float:
+    def std_error_by_fold(self, by_fold: np.ndarray, sizes: np.ndarray) -> float:
+        """√(s²·(1/K + overlap)), for the variance s² of the K folds' values, weighted by size."""
         is_scored = np.isfinite(by_fold) & (sizes > 0)
         values, count = by_fold[is_scored], is_scored.sum()
         if count < 2:
@@ -72,7 +73,7 @@ class Scorer:
         weights = self.weights
         sizes, totals = np.bincount(self.fold, weights), np.bincount(self.fold, weights * values)
         by_fold = totals / np.where(sizes > 0, sizes, np.nan)
-        return Estimate(float(totals.sum() / sizes.sum()), self.error_between_folds(by_fold, sizes))
+        return Estimate(float(totals.sum() / sizes.sum()), self.std_error_by_fold(by_fold, sizes))
 
     def loss(self, predicted: np.ndarray) -> np.ndarray:
         """Each row's loss, by whose mean the models are ranked."""
@@ -87,6 +88,7 @@ class Scorer:
 
     @cached_property
     def members(self) -> list[np.ndarray]:
+        """For each fold, its positions in `rows`."""
         return [np.flatnonzero(self.fold == k) for k in range(self.fold.max() + 1)]
 
     @property
@@ -130,7 +132,7 @@ class RowScorer(Scorer):
         """Kish's number of equal rows that would be as precise. A repeated row is one row."""
         return effective_rows(np.bincount(self.units[0], self.weights * among))
 
-    def largest_error(self, std_errors: list[float]) -> float:
+    def largest_std_error(self, std_errors: list[float]) -> float:
         """Of one standard error per kind of unit. Student's t widens that of a few groups."""
         widening = np.ones(len(std_errors))
         if self.sample.groups is not None:
@@ -147,14 +149,14 @@ class RowScorer(Scorer):
                 leave_one_out = statistic(*((t.sum() - t) / (sizes.sum() - sizes) for t in totals))
                 std_errors.append(np.sqrt((len(sizes) - 1) * leave_one_out.var()))
                 value = statistic(*(t.sum() / sizes.sum() for t in totals))
-        std_error = self.largest_error(std_errors)
+        std_error = self.largest_std_error(std_errors)
         return Estimate(*(float(x) if np.isfinite(x) else np.nan for x in (value, std_error)))
 
     def mean(self, values: np.ndarray) -> Estimate:
         return self.jackknife(lambda mean: mean, values)
 
     def widening(self, values: np.ndarray) -> float:
-        """For a variance that rests on few large values, by Satterthwaite's degrees of freedom."""
+        """t/z, for a variance that rests on few large `values`: on Satterthwaite's df."""
         centred = self.weights * (values - np.average(values, weights=self.weights))
         squares = np.bincount(self.units[0], centred / (np.abs(centred).max() or 1)) ** 2
         if not squares.var():
