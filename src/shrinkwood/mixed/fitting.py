@@ -92,7 +92,8 @@ def fit_mixed(
     point, curvature = minimise(problem.likelihood)
 
     axes = curvature.error_axes()
-    errors = [np.tensordot(axes, slope, 1) for slope in curvature.slopes]
+    # The delta method, in the order of `moments`: σ², β's covariance, then each factor's.
+    errors = [np.tensordot(axes, jacobian, 1) for jacobian in curvature.jacobians]
     if family.is_least_squares:  # σ², which was profiled out, has an error of its own
         share = np.sqrt(2 / problem.likelihood.residual_df)
         errors = [np.append(e, [share * m], 0) for e, m in zip(errors, moments(point), strict=True)]

@@ -17,7 +17,7 @@ from shrinkwood.mixed.likelihood import Evaluation, GivenVariances
 from shrinkwood.numerics.products import gram, weighted
 
 _MOST_STEPS = 200
-_SETTLED, _SAFE_STEP = 1e-9, 0.5  # in η
+_CONVERGED, _SAFE_STEP = 1e-9, 0.5  # in η
 _NOISE = 1e-11
 
 
@@ -42,9 +42,8 @@ class LaplaceLikelihood:
         return float(deviance + sum(np.vdot(u, u) for u in modes))
 
     def _score_and_information(self, eta: np.ndarray) -> list[np.ndarray]:
-        return [
-            weighted(self._weights, v) for v in self._family.score_and_information(self._y, eta)
-        ]
+        unweighted = self._family.score_and_information(self._y, eta)
+        return [weighted(self._weights, values) for values in unweighted]
 
     def _find_modes(
         self, lambdas: list[np.ndarray], fixed: np.ndarray, modes: Vectors
@@ -56,18 +55,18 @@ class LaplaceLikelihood:
             factorisation = Factorisation(z, z.cross_products(information), lambdas)
             sums = each_times(transposes, z.sums(None, score[:, None]))
             step = factorisation.solve([s - u for s, u in zip(sums, modes, strict=True)])
-            change, share = z.times(each_times(lambdas, step)), 1.0
+            change, length = z.times(each_times(lambdas, step)), 1.0
             if not np.isfinite(size := np.abs(change).max()):
                 break
             before = self._penalised(eta, modes) if size > _SAFE_STEP else np.inf
             while True:
-                moved = [u + share * du for u, du in zip(modes, step, strict=True)]
-                shifted = eta + share * change
-                if share * size <= _SAFE_STEP or self._penalised(shifted, moved) < before:
+                moved = [u + length * du for u, du in zip(modes, step, strict=True)]
+                shifted = eta + length * change
+                if length * size <= _SAFE_STEP or self._penalised(shifted, moved) < before:
                     break
-                share /= 2
+                length /= 2
             modes, eta = moved, shifted
-            if size < _SETTLED:
+            if size < _CONVERGED:
                 return modes, eta, factorisation
         raise np.linalg.LinAlgError
 
@@ -81,15 +80,17 @@ class LaplaceLikelihood:
 
         # log |H| also moves with η through W, and η with u: `adjoint` carries the latter.
         (score, information), mean = self._score_and_information(eta), self._family.mean(eta)
-        variance_slope = self._family.variance(mean + 0.5) - self._family.variance(mean - 0.5)
+        # ∂W/∂η = W·V'(μ). A central difference gives V' exactly, since V is at most quadratic.
+        dv_dmu = self._family.variance(mean + 0.5) - self._family.variance(mean - 0.5)
         leverages = information * z.quadratic_forms(factorisation.inverse, lambdas)
-        through_weights = leverages * variance_slope
+        through_weights = leverages * dv_dmu
         sums = z.sums(None, through_weights[:, None])
         adjoint = factorisation.solve(each_times([factor.T for factor in lambdas], sums))
-        by_row = through_weights - 2 * score - information * z.times(each_times(lambdas, adjoint))
+        through_modes = information * z.times(each_times(lambdas, adjoint))
+        eta_gradient = through_weights - 2 * score - through_modes
         gradients = factorisation.gradient()
         for grouping, gradient, u, s in zip(z.groupings, gradients, modes, adjoint, strict=True):
-            gradient += grouping.sums(None, by_row[:, None])[0] @ u[0].T
+            gradient += grouping.sums(None, eta_gradient[:, None])[0] @ u[0].T
             gradient += grouping.sums(None, score[:, None])[0] @ s[0].T
         return Evaluation(
             factorisation=factorisation,
@@ -97,7 +98,7 @@ class LaplaceLikelihood:
             sigma2=1.0,
             deviance=self._penalised(eta, modes) + factorisation.log_determinant,
             gradients=gradients,
-            beta_gradient=by_row @ self._x,
+            beta_gradient=eta_gradient @ self._x,
             modes=modes,
             given_variances=cache(partial(self._given_variances, factorisation, information)),
             noise=_NOISE,

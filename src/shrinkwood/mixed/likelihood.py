@@ -68,8 +68,8 @@ class MixedLikelihood(Protocol):
 class ProfiledLikelihood:
     """The deviance at the best β and σ² for each Λ, from cross-products alone.
 
-    With V = W⁻¹ + ZΛΛ'Z', let RR' = (X, y)'V⁻¹(X, y), where R is lower triangular and r is its
-    last entry. The deviance is log |H| + ν (1 + log(2π r² / ν)), with ν = n. REML adds
+    With H = Λ'Z'WZΛ + I and V = W⁻¹ + ZΛΛ'Z', let RR' = (X, y)'V⁻¹(X, y), for a lower triangular R
+    whose last entry is r. The deviance is log |H| + ν (1 + log(2π r² / ν)), with ν = n. REML adds
     log |X'V⁻¹X|, and has ν = n - p. Constants in the weights and in the unit of X are left out.
     """
 
@@ -81,7 +81,7 @@ class ProfiledLikelihood:
         self.z, self.residual_df = z, n - rank * reml
         self._products, self._sums = z.cross_products(weights), z.sums(weights, columns)
         self._gram = gram(columns, weights)
-        self._powers = np.append(np.full(rank, float(reml)), self.residual_df)
+        self._powers = np.append(np.full(rank, float(reml)), self.residual_df)  # of each Rᵢᵢ²
 
     def evaluate(
         self, lambdas: list[np.ndarray], beta_step: np.ndarray | None, near: Evaluation | None
@@ -91,22 +91,22 @@ class ProfiledLikelihood:
         solved = factorisation.solve(right)
         root = np.linalg.cholesky(self._gram - inner_products(right, solved))
         inverse = lapack.dtrtri(root, lower=True)[0]
-        residual = inverse[-1] * root[-1, -1]  # (-β, 1)
+        to_residual = inverse[-1] * root[-1, -1]  # (-β, 1)
         logs = 2 * self._powers @ np.log(root.diagonal())
 
-        precision = (inverse.T * self._powers) @ inverse
+        precision = (inverse.T * self._powers) @ inverse  # the derivative of `logs` in RR'
         gradients = factorisation.gradient()
         for gradient, outer in zip(gradients, self._outer_sums(lambdas, solved), strict=True):
             gradient -= 2 * np.einsum("cd,cadb->ab", precision, outer)
         given = GivenVariances(gram(inverse[:-1, :-1]), [s[:-1] for s in solved])
         return Evaluation(
             factorisation=factorisation,
-            beta=-residual[:-1],
+            beta=-to_residual[:-1],
             sigma2=root[-1, -1] ** 2 / df,
             deviance=factorisation.log_determinant + logs + df * (1 + np.log(2 * np.pi / df)),
             gradients=gradients,
             beta_gradient=np.empty(0),
-            modes=[np.tensordot(residual, s, 1)[None] for s in solved],
+            modes=[np.tensordot(to_residual, s, 1)[None] for s in solved],
             given_variances=lambda: given,
             noise=np.finfo(float).eps * np.max(self._gram.diagonal() / root.diagonal() ** 2),
         )

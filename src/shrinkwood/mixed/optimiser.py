@@ -18,8 +18,8 @@ from shrinkwood.mixed.likelihood import Evaluation, MixedLikelihood
 _MOST_SCORINGS, _MOST_HESSIANS, _MOST_SECANTS, _MOST_HALVINGS = 60, 40, 12, 25
 # Falls in the deviance.
 _NEAR, _CONVERGED, _ACCEPTABLE = 1e-6, 1e-13, 1e-6
-_LEAST_SHRINKAGE = 0.04
-# In the units of a `Chart`.
+_LEAST_SHRINKAGE = 0.04  # the least eigenvalue of I + E in a scoring step
+# In the units of a `Chart`: a move that keeps the Hessian, a nil singular value, a nil curvature.
 _SAME_HESSIAN, _ZERO, _FLAT = 3e-5, 1e-4, 1e-5
 _STARTS = (None, 0.05, 5.0)  # multiples of the identity; None is scoring from it
 _FEW_LEVELS = 60
@@ -65,16 +65,16 @@ def _sampling_error(point: Evaluation, k: int) -> float:
 
 
 class Curvature(NamedTuple):
-    """The Hessian's `eigenvalues` and `axes` in a chart. Along each coordinate, `slopes` has the
-    derivatives of `moments`."""
+    """The Hessian's `eigenvalues` and `axes` in a chart. `jacobians` has the derivatives of each
+    of the `moments`, with the chart's coordinates first."""
 
     chart: Chart
     eigenvalues: np.ndarray
     axes: np.ndarray
-    slopes: list[np.ndarray]
+    jacobians: list[np.ndarray]
 
     def error_axes(self) -> np.ndarray:
-        """A row for each independent error of the estimates, at one standard deviation."""
+        """A (errors, coordinates), with A'A = 2·Hessian⁻¹: the covariance of the estimates."""
         is_curved = self.eigenvalues > _FLAT
         return (self.axes[:, is_curved] * np.sqrt(2 / self.eigenvalues[is_curved])).T
 
@@ -173,8 +173,8 @@ def _scoring_step(
         eye = np.eye(len(grouping.z))
         is_free = block_diag(*(np.tri(basis.rank) for basis in grouping.bases))
         halves = np.array([np.outer(eye[a], eye[b]) for a, b in np.argwhere(is_free)])
-        units.append(unit := halves + halves.swapaxes(1, 2))
-        shares = eye[:, :, None] - point.factorisation.inverse[k, k]
+        units.append(unit := halves + halves.swapaxes(1, 2))  # a basis for E: (parameters, q, q)
+        shares = eye[:, :, None] - point.factorisation.inverse[k, k]  # Nₗ: (q, q, levels)
         informations.append(np.einsum("iab,bcda,jcd->ij", unit, summed_outer(shares, shares), unit))
         gradients.append(np.tensordot(unit, point.lambdas[k].T @ point.gradients[k] / 2))
         traces.append(np.tensordot(unit, shares.sum(axis=2)))
@@ -200,8 +200,8 @@ def _curvature(likelihood: MixedLikelihood, point: Evaluation) -> Curvature:
         probe = chart.moved(point, step)
         at_probe = [chart.gradient(probe), *moments(probe)]
         differences.append([(b - a) / length for a, b in zip(at_point, at_probe, strict=True)])
-    hessian, *slopes = map(np.array, zip(*differences, strict=True))
-    return Curvature(chart, *np.linalg.eigh((hessian + hessian.T) / 2), slopes)
+    hessian, *jacobians = map(np.array, zip(*differences, strict=True))
+    return Curvature(chart, *np.linalg.eigh((hessian + hessian.T) / 2), jacobians)
 
 
 def _newton(likelihood: MixedLikelihood, point: Evaluation) -> tuple[Evaluation, Curvature]:

@@ -113,10 +113,8 @@ class Remainder:
         self.layout = tuple(indices.astype(np.uint64) for indices in layout)
         self.cells = {(k, k): self._cells(self.effects[k], self.effects[k]) for k in later}
         for j, k in combinations(later, 2):
-            left, right = (
-                self.effects[j][:, pairs[j, k].left],
-                self.effects[k][:, pairs[j, k].right],
-            )
+            left = self.effects[j][:, pairs[j, k].left]
+            right = self.effects[k][:, pairs[j, k].right]
             self.cells[j, k] = self._cells(left, right)
 
     def _cells(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
