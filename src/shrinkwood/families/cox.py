@@ -119,7 +119,7 @@ class ProportionalHazards(Family):
     name, task, link = "cox", "survival", IDENTITY
     sums_over_rows = False
     ratio_name = deferred("Hazard ratio")
-    deviance_name = deferred(deferred("partial-likelihood deviance"))
+    deviance_name = deferred("partial-likelihood deviance")
     measures = ("brier", "concordance")
     boosting = HazardLoss()
     efron: ClassVar[bool] = True

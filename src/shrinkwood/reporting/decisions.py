@@ -153,7 +153,7 @@ def _rule(
 
 
 def rate(value: float) -> str:
-    """With a decimal where a whole percentage would say too little."""
+    """Unlike `share`, it has a decimal from 90% up, and none that is zero, as in a 5% threshold."""
     if np.isnan(value):
         return "—"
     return percent(value, int(0 < min(value, 1 - value) < 0.0995 and round(1000 * value) % 10 > 0))
