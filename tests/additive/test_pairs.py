@@ -1,5 +1,7 @@
 """Interactions in an additive model: those that are written, and those that it finds."""
 
+from itertools import permutations, product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -77,7 +79,12 @@ def test_marginal_effects_and_shapley_values_know_the_pairs():
     model, rows_used = sw.GAM(ALL).fit(DATA), DATA[DATA.x.between(0.5, 1.5)]
     slope = model.marginal_effects(rows_used).loc["z"]
     assert abs(slope["estimate"] - 0.8 * rows_used.x.mean()) < 3 * slope["std_error"]
-    assert sw.explain(model, DATA.head(20), DATA)["z"].abs().max() > 0.5
+    rows_explained, background, names = DATA.head(3), DATA.tail(25), ["x", "z", "w", "g"]
+    expected = pd.DataFrame(0.0, rows_explained.index, names)
+    for (label, row), order in product(rows_explained.iterrows(), permutations(names)):
+        means = [model.predict(background.assign(**row[list(order[:k])])).mean() for k in range(5)]
+        expected.loc[label, list(order)] += np.diff(means) / 24
+    assert_allclose(sw.explain(model, rows_explained, background)[names], expected, atol=1e-9)
 
 
 def test_a_new_level_has_no_interaction():

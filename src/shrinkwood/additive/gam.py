@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from shrinkwood.additive.posterior import AdditivePredictor, BasisCoefficients, 
 from shrinkwood.additive.products import MOST_COEFFICIENTS, blocks_of, check_width
 from shrinkwood.additive.results import FittedTerms, fitted_terms
 from shrinkwood.additive.shape_tables import ShapeTables
+from shrinkwood.additive.shapes import PairShape
 from shrinkwood.additive.terms import MOST_COLUMNS, PairTerm, Term, terms_of
 from shrinkwood.design.averaging import with_unknown_coded
 from shrinkwood.design.sample import Sample
@@ -23,7 +25,7 @@ from shrinkwood.errors import ShrinkwoodError, check_integer, check_number, list
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.conformal import some_rows
 from shrinkwood.estimator.declared import fitted
-from shrinkwood.estimator.sums import Sum, linear_sum
+from shrinkwood.estimator.sums import Product, Sum, linear_sum
 from shrinkwood.estimator.supervised import FamilyModel
 from shrinkwood.families.binomial import likelihood_weights
 from shrinkwood.inference.model import HasMargins
@@ -228,9 +230,19 @@ class GAM(HasMargins, FamilyModel):
 
     def _as_sum(self) -> Sum | None:
         sources = self.design_.term_sources()
-        reads = sources + [sources[first] + sources[second] for first, second in self.parts_.found]
-        parts = {"terms": self._linear_predictor, "reads": reads, "averages_unknown": False}
-        return linear_sum(self, self._family_object, **parts)
+        reads, products = dict(enumerate(sources)), []
+        for position, (first, second) in ShapeTables(self.design_, self.parts_).pairs.items():
+            reads[position] = sources[first] + sources[second]
+            if len(reads[position]) == 2 and self.parts_.shapes[position] is not None:
+                x, z = reads.pop(position)
+                products.append(Product((x, z), partial(self._factors, position)))
+        parts = {"terms": self._linear_predictor, "reads": [*reads.values()], "products": products}
+        return linear_sum(self, self._family_object, averages_unknown=False, **parts)
+
+    def _factors(self, position: int, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+        shape = self.parts_.shapes[position]
+        assert isinstance(shape, PairShape)
+        return shape.factors(inputs_of(sample, self.parts_.found)[position].values)
 
     def _predict(self, sample: Sample) -> np.ndarray:
         family = self._family_object

@@ -99,11 +99,15 @@ class PairShape:
         bases = (m.at(term.values) for m, term in zip(self.margins, inputs, strict=True))
         return np.asarray(row_products(*bases)[:, self.order] - self.means)
 
-    def at(self, inputs: Any) -> np.ndarray:
+    def factors(self, inputs: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The first margin's functions, and their slopes where the second margin is."""
         first, second = (m.at(term.values) for m, term in zip(self.margins, inputs, strict=True))
-        slopes = self.effects[np.argsort(self.order)].reshape(first.shape[1], -1)
-        by_second = (first @ slopes).reshape(len(first), second.shape[1], self.effects.shape[1])
-        return np.asarray(np.einsum("ijk,ij->ik", by_second, second) - self.means @ self.effects)
+        slopes = self.effects[np.argsort(self.order)].reshape(first.shape[1], second.shape[1], -1)
+        return first, np.tensordot(second, slopes, (1, 1))
+
+    def at(self, inputs: Any) -> np.ndarray:
+        products = np.einsum("ir,irk->ik", *self.factors(inputs))
+        return np.asarray(products - self.means @ self.effects)
 
     def at_cells(self) -> np.ndarray:
         products = np.kron(*(margin.basis for margin in self.margins))

@@ -22,6 +22,13 @@ class Member(NamedTuple):
     level_counts: dict[str, np.ndarray] | None = None
 
 
+class Product(NamedTuple):
+    """Σ_r a_r(x)·b_r(z) for two `columns`. `factors` gives a, rows by r, and b, by outputs too."""
+
+    columns: tuple[str, str]
+    factors: Callable[[Sample], tuple[np.ndarray, np.ndarray]]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Sum:
     """On the scale of `link`, a model's output is `terms` plus `trees`, or a mean of `members`.
@@ -32,6 +39,7 @@ class Sum:
         terms: the value for each row of all but the trees, with the constant and any offset.
         reads: for each function that `terms` adds up, offsets apart, the table's columns in it.
             None stands for the design's terms.
+        products: functions that `terms` adds up too, and that `reads` leaves out.
         coefficients: of `sample.matrix()`, where `terms` has that product in it.
         trees: `Trees` on `sample.features()`. Tree t adds `tree_share` of its value to output
             t % `cycle`, unless its leaves hold every output.
@@ -43,6 +51,7 @@ class Sum:
     link: Link = IDENTITY
     terms: Callable[[Sample], np.ndarray] | None = None
     reads: Sequence[Sequence[str]] | None = None
+    products: Sequence[Product] = ()
     coefficients: np.ndarray | None = None
     trees: Any = None
     tree_share: float = 1.0

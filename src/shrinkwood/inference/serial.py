@@ -162,7 +162,7 @@ def fixed_b(
     spectrum, delta = np.linalg.eigvalsh(sandwich(root.T, weights))[1:], 0.0
     shrinkage = np.ones(size - 1)
     while (gap := count - 1 - np.sum(1 - shrinkage)) > 1e-9:  # Newton's, on a concave function
-        delta += gap / (spectrum @ shrinkage**2)
+        delta += float(gap / (spectrum @ shrinkage**2))
         shrinkage = 1 / (1 + delta * spectrum)
     mean = spectrum @ shrinkage
     return float(mean), float(mean * (spectrum @ shrinkage**2) / (spectrum**2 @ shrinkage**2))

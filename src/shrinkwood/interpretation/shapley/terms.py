@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -10,7 +11,7 @@ from scipy import sparse
 
 from shrinkwood.design.formula.expressions import column
 from shrinkwood.design.sample import Sample
-from shrinkwood.estimator.sums import Sum
+from shrinkwood.estimator.sums import Product, Sum
 from shrinkwood.interpretation.shapley.game import Game, Output
 from shrinkwood.numerics.distances import as_dense
 
@@ -31,6 +32,9 @@ def term_values(parts: Sum, game: Game, output: Output) -> np.ndarray:
     """Rows by variables by outputs, where `output` gives `parts.terms`."""
     values = np.zeros((game.rows.n, len(game.variables), output(game.rows.take(slice(1))).shape[1]))
     groups = groups_read(parts, game)
+    for product in parts.products:
+        _add_pair(values, game, product)
+        output = partial(_without, product, output)
     # A level that the fit never saw has no column in the matrix.
     if parts.coefficients is None or game.rows.columns.unknown or game.background.columns.unknown:
         _add_any_terms(values, game, output, groups)
@@ -45,6 +49,23 @@ def term_values(parts: Sum, game: Game, output: Output) -> np.ndarray:
         values, game, lambda rows: output(rows) - rows.matrix() @ solved_coefficients, others
     )
     return values
+
+
+def _add_pair(values: np.ndarray, game: Game, product: Product) -> None:
+    """It is linear in each factor, so the background's mean factor stands for its rows."""
+    (a, b), (background_a, background_b) = map(product.factors, (game.rows, game.background))
+    baseline = game.weights @ np.einsum("ir,irk->ik", background_a, background_b)
+    first, second = game.positions(product.columns)
+    worths = {
+        (first,): a @ np.tensordot(game.weights, background_b, 1),
+        (second,): (game.weights @ background_a) @ b,
+        (min(first, second), max(first, second)): np.einsum("ir,irk->ik", a, b),
+    }
+    _share_out(values, set(worths), lambda subset: worths[subset] - baseline)
+
+
+def _without(product: Product, output: Output, rows: Sample) -> np.ndarray:
+    return np.asarray(output(rows) - np.einsum("ir,irk->ik", *product.factors(rows)))
 
 
 def _subsets(group: Sequence[int]) -> Iterator[Subset]:
