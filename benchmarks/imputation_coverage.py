@@ -57,9 +57,8 @@ def coverage(design, repeats, m=5, iterations=5):
     for seed in range(repeats):
         data = table(design, np.random.default_rng(seed))
         imputations = sw.impute(data, m, iterations, random_state=seed, n_jobs=1)
-        tables.append(
-            imputations.fit(MODELS[design]).coef_table().drop("Intercept", errors="ignore")
-        )
+        estimates = imputations.fit(MODELS[design]).coef_table()
+        tables.append(estimates.drop("Intercept", errors="ignore"))
     rows = pd.concat(tables)
     terms = ["d"] * len(rows) if design == "dml" else rows.index
     truth = TRUTH[terms].to_numpy()

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 import shrinkwood as sw
 from benchmarks.imputation_coverage import MODELS, coverage, table
 from shrinkwood.cli import app
+from shrinkwood.imputation.pooled import Pooled
 from shrinkwood.results.table import ResultTable
 
 LEARNERS = {"outcome": "ols", "treatment": "logit"}
@@ -165,3 +166,14 @@ def test_the_command_pools_all_formulas_over_one_imputation(tmp_path):
     imputed = sw.impute(data, 3, formula=formulas, random_state=1)
     expected = sw.regression_table([imputed.fit(sw.OLS(formula)) for formula in formulas])
     assert CliRunner().invoke(app, words, catch_exceptions=False).stdout == f"{expected}\n"
+
+
+def test_most_tables_decide_whether_the_arms_overlap():
+    data = incomplete().dropna()
+    apart = data.assign(d=data["d"].mask(data["x"] > 0, 1.0))
+    fair, unfair = (clone(MODELS["dml"]).fit(rows) for rows in (data, apart))
+    pooled = Pooled([unfair, fair, fair], [apart, data, data], data)
+    assert pooled.average_effect()["estimate"] == fair.average_effect()["estimate"]
+    assert "tables left out" in str(pooled)
+    with pytest.raises(sw.ShrinkwoodError, match="overlap"):
+        Pooled([unfair, unfair, fair], [apart, apart, data], data).average_effect()

@@ -287,10 +287,11 @@ def study_effect(
     imputation, pooled, fits = plan_for(dml, table, seed), None, [dml]
     if imputation is not None:
         pooled = imputation.fit(_for_each_table(dml), table, n_jobs)
-        fits += cast(list[DML], pooled.models)
-    target = max((chosen_target(fit, target) for fit in fits), key=TARGETS.index)
-    for fit in fits:
-        fit.check_overlap(target)
+        fits = cast(list[DML], pooled.models)
+    # The pooled effect needs a target that most of its tables allow.
+    targets = sorted((chosen_target(fit, target) for fit in fits), key=TARGETS.index)
+    target = max(chosen_target(dml, target), targets[len(targets) // 2], key=TARGETS.index)
+    dml.check_overlap(target)
     complete = table.frame.iloc[dml.protocol.training_rows(table.frame).rows]
     n_trees = next(count for most, count in _TREES if dml.n_rows_ <= most)
     forest: CausalForest | None

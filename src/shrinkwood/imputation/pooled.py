@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
+from statistics import mode
 from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
 
 import numpy as np
@@ -16,7 +18,7 @@ from shrinkwood.inference.reported import Reportable, ReportedFit
 from shrinkwood.inference.restrictions import names_of
 from shrinkwood.inference.summary import rows_and_errors, summary_of, title
 from shrinkwood.inference.table_column import check_ratios
-from shrinkwood.language import _, percent
+from shrinkwood.language import _, deferred, percent
 from shrinkwood.results.notes import Note
 from shrinkwood.results.summary import PrintsSummary, Summary
 
@@ -25,6 +27,9 @@ if TYPE_CHECKING:
 
 # The others are tests and likelihoods, whose mean over the tables would mean nothing.
 _AVERAGED = r"^(n|n_dropped|n_events|response_mean|uncentred|concordance|icc|(pseudo_)?r2.*)$"
+_OTHER_OVERLAP = deferred(
+    "Filled tables left out, as their arms do not overlap as in most of them: {count}."
+)
 
 
 @runtime_checkable
@@ -75,16 +80,28 @@ class Pooled(PrintsSummary):
         provenance = origins[0]._replace(statistics=statistics) if origins else None
         return replace(pooled, caveats=[*pooled.caveats, *self._caveats], provenance=provenance)
 
+    def _among(self, has_overlap: list[bool]) -> "Pooled":
+        """The more tables, the likelier that one fails the test of overlap by chance. So the
+        majority decides."""
+        if sum(has_overlap) < max(2, len(has_overlap) / 2):
+            raise ShrinkwoodError(
+                "The arms overlap in some filled tables and not in others. Ask for"
+                ' average_effect(target="overlap").'
+            )
+        return replace(
+            self,
+            models=[*compress(self.models, has_overlap)],
+            tables=[*compress(self.tables, has_overlap)],
+            _caveats=[*self._caveats, Note(_OTHER_OVERLAP, count=has_overlap.count(False))],
+        )
+
     @cached_property
     def _reported(self) -> ReportedFit:
-        fits = self._fits
         if isinstance(self.models[0].protocol, _HasTargets):
-            widest = {usable_targets()[0] for usable_targets in self._methods("usable_targets")}
-            if len(widest) > 1:
-                raise ShrinkwoodError(
-                    "The arms overlap in some filled tables and not in others. Ask for"
-                    ' average_effect(target="overlap").'
-                )
+            widest = [usable_targets()[0] for usable_targets in self._methods("usable_targets")]
+            if len(set(widest)) > 1:
+                return self._among([target == mode(widest) for target in widest])._reported
+        fits = self._fits
         estimates = self._pool([fit.estimates for fit in fits])
         cutpoints = [fit.cutpoints for fit in fits if fit.cutpoints is not None]
         return replace(
@@ -170,12 +187,16 @@ class Pooled(PrintsSummary):
 
         With `by`, groups are read from the filled tables.
         """
-        methods = self._methods("average_effect")
+        methods, target = self._methods("average_effect"), options.get("target", "all")
+        if isinstance(self.models[0].protocol, _HasTargets):
+            allows = [target in usable() for usable in self._methods("usable_targets")]
+            if any(allows) and not all(allows):
+                return self._among(allows).average_effect(level, by=by, data=data, **options)
         if by is not None or data is not None:
             calls = zip(methods, self._filled(data), strict=True)
             tables = [method(by=by, data=rows, **options) for method, rows in calls]
             return self._pooled_table(tables, level)
-        first, target = methods[0](level, **options), options.get("target", "all")
+        first = methods[0](level, **options)
         protocols = (model.protocol for model in self.models)
         parts = [p.average_estimates(target) for p in protocols if isinstance(p, _HasTargets)]
         table = (self._pool(parts) if parts else self._reported.estimates).table(level)
