@@ -64,6 +64,8 @@ KINDS = {
     "poisson": lambda: sw.GLM(f"{COUNT} + offset(log(exposure))", family="poisson"),
     "multinomial": lambda: sw.GLM(CLASSES, family="multinomial"),
     "cox": lambda: sw.Cox(f"{TIME} + strata(g)"),
+    "cox-causes": lambda: sw.Cox("Surv(exposure, kind, censored='low') ~ x + z", cause="high"),
+    "cox-periods": lambda: sw.Cox("Surv(exposure / 2, exposure, treated) ~ z + tt(x, cuts=1)"),
     "lasso-cox": lambda: sw.Lasso(TIME, family="cox", cv=3),
     "boosting-survival": lambda: sw.BoostingSurvival(TIME, n_trees=5),
     "mixed": lambda: sw.Mixed(f"{NUMBER} + (x | firm) + (1 | year)"),

@@ -62,8 +62,8 @@ def recommended_section(result: Comparison, summaries: list[DependenceSummary]) 
         )
         if state.sample.task == "survival":
             advice = _(
-                "The baseline gives every row the same Kaplan-Meier curve. The tables and figures"
-                " below are shown for completeness; their patterns may be chance."
+                "The baseline gives every row the same risks. The tables and figures below are"
+                " shown for completeness; their patterns may be chance."
             )
         return Section("recommended", title, [advice])
     model: Any = state.shown(name)
