@@ -131,6 +131,7 @@ def test_no_meaning_is_guessed():
     refusals = {
         "marks a censored time": [
             lambda: sw.Cox("Surv(t, code) ~ x").fit(data),
+            lambda: sw.Cox("Surv(t, CNSR) ~ x").fit(data.assign(CNSR=data["status"])),
             lambda: sw.Cox(picked).fit(data).predict_risk(NEW, 1),
             lambda: sw.kaplan_meier(picked, data).risk_at(1),
             lambda: sw.report(picked, data),

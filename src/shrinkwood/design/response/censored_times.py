@@ -181,6 +181,8 @@ def _statuses_of(
             quoted=quoted(name),
         )
     censored = [level for level in others if marks_censoring(level)]
+    if not is_picked and names_censoring(name):  # in CDISC's CNSR, 0 is the event
+        censored = [level for level in censored if level != "0"]
     if declared:  # where every row has an event, censored=0 says so
         censored = [mark if mark == "0" else find_level(mark, others, name) for mark in declared]
     statuses = Statuses(
