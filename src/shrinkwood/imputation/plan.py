@@ -1,15 +1,16 @@
 """The imputation that the reports and the command line choose for the models at hand."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shrinkwood.design.formula.syntax import quoted
 from shrinkwood.design.formula.terms import read_formula
 from shrinkwood.design.frames.table import Table
 from shrinkwood.estimator.supervised import Supervised
-from shrinkwood.imputation.multiple import impute
-from shrinkwood.imputation.pooled import Pooled
 from shrinkwood.imputation.variables import absorbed_columns, columns_needed
+
+if TYPE_CHECKING:
+    from shrinkwood.imputation.pooled import Pooled
 
 _TOLERATED_LOSS = 0.1
 _TABLES = (20_000, 20), (100_000, 10), (float("inf"), 5)  # up to so many rows, so many tables
@@ -23,7 +24,9 @@ class ImputationPlan(NamedTuple):
     columns: list[str]
     n_rows: int
 
-    def fit(self, model: Supervised, table: Table, n_jobs: int | None) -> Pooled:
+    def fit(self, model: Supervised, table: Table, n_jobs: int | None) -> "Pooled":
+        from shrinkwood.imputation.multiple import impute  # most reports never need it
+
         return impute(table.frame, **self.settings, n_jobs=n_jobs).fit(model)
 
 

@@ -12,7 +12,6 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.registry import model_label
 from shrinkwood.evaluation.compare.state import ComparisonState
-from shrinkwood.imputation.pooled import Pooled
 from shrinkwood.inference.estimates import Estimates, worded
 from shrinkwood.language import _, number, percent, quote, quote_all
 from shrinkwood.plot.estimates import narrowest_terms
@@ -24,6 +23,7 @@ from shrinkwood.results.p_values import p_value_text
 from shrinkwood.results.table import ResultTable
 
 if TYPE_CHECKING:
+    from shrinkwood.imputation.pooled import Pooled
     from shrinkwood.linear.regression import Regression
 
 
@@ -81,7 +81,7 @@ def classical_section(state: ComparisonState) -> Section:
     return Section("classical", title, blocks)
 
 
-def _about_imputation(state: ComparisonState, pooled: Pooled) -> str:
+def _about_imputation(state: ComparisonState, pooled: "Pooled") -> str:
     return _(
         "{model}, fitted to {count} rows. Only {complete} are complete, so the gaps in {names} were"
         " filled by multiple imputation. They take up to {share} of the information on a"
