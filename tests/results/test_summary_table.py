@@ -118,7 +118,7 @@ def test_the_command_takes_a_files_labels_and_writes_word(tmp_path):
     CliRunner().invoke(app, ["describe", *words], catch_exceptions=False)
     rows = docx.Document(tmp_path / "t.docx").tables[0].rows
     assert [cell.text for cell in rows[1].cells][2:4] == ["Non", "Oui"]
-    assert [cell.text for cell in rows[3].cells][:2] == ["Âge, moyenne (écart-type)", "4,0 (2,2)"]
+    assert [cell.text for cell in rows[3].cells][:2] == ["Âge, moyenne (écart type)", "4,0 (2,2)"]
     assert rows[4].cells[0].paragraphs[0].paragraph_format.left_indent > 0
 
 
