@@ -45,10 +45,12 @@ def test_terms_expand_as_in_lme4(right, fixed, random):
     assert formula.intercept
 
 
-@pytest.mark.parametrize("other", [sw.OLS, sw.Lasso, sw.GAM, sw.ForestRegressor, sw.compare])
+@pytest.mark.parametrize(
+    "other", [sw.OLS, sw.Lasso, sw.GAM, sw.ForestRegressor, sw.compare, sw.selection_tests]
+)
 def test_other_models_name_the_two_remedies(other, sleep):
     with pytest.raises(sw.ShrinkwoodError, match=r"Mixed.*cluster='Subject'"):
-        other(SLOPES, sleep) if other is sw.compare else other(SLOPES).fit(sleep)
+        other(SLOPES).fit(sleep) if isinstance(other, type) else other(SLOPES, sleep)
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,7 @@ def selection_tests(
     roles = Roles(groups=groups, weights=weights)
     chosen = None if family is None else family_named(family)
     sample = training_sample(formula, data, task=chosen.task if chosen else None, roles=roles)
+    sample.design.formula.refuse_random_terms("selection_tests")
     if sample.task == "count":  # whole numbers, which are numbers here
         sample = training_sample(formula, data, task="regression", roles=roles)
     chosen = chosen or default_family(sample.task, sample.n_classes)

@@ -240,8 +240,8 @@ def _refuse_parts_needing_all_rows(terms: Formula, roles: Roles) -> None:
             remedies[node.name] = _("Fit on a sample.")
     if terms.response and without_factor(terms.response).gives_labels:
         remedies[terms.response.name] = _("Make it a column first.")
+    terms.refuse_random_terms("Dask")
     for part, is_there in [
-        *((str(term), True) for term in terms.random),
         (_("Absorbing fixed effects"), terms.absorbed),
         (_("A formula with instruments"), terms.instruments),
         (_("A survey"), roles.survey is not None),
