@@ -21,7 +21,10 @@ _LEVEL = 0.05
 
 
 def censored_duration(results: Results) -> Iterator[Finding]:
-    """One class sits at a column's maximum, the end of the study, and the other lies below it."""
+    """One class sits at a column's maximum, the end of the study, and the other lies below it.
+
+    That is, 90% of one of two classes are at the maximum, and 90% of the other are not.
+    """
     sample, table = results.sample, results.table
     if sample.n_classes != 2 or len(results.response_columns) != 1:
         return

@@ -83,6 +83,7 @@ def skipped_checks(results: Results) -> Iterator[str]:
 
 
 def collinearity(results: Results) -> Iterator[Finding]:
+    """A main effect's variance inflation is above 10, beyond what the number of columns causes."""
     sample = _main_effects(subsample(results.sample, 4 * ROWS_EXAMINED, results.seed))
     n, columns = sample.n, len(sample.design.names)
     if not 2 <= columns < min(n - 2, _MOST_COLUMNS_FOR_VIF):
@@ -125,7 +126,11 @@ def _has_selection(results: Results) -> bool:
 
 
 def unstable_selection(results: Results) -> Iterator[Finding]:
-    """Terms that matter but come and go, or that trade places with a close correlate."""
+    """Terms that matter but come and go, or that trade places with a close correlate.
+
+    Over 40 half-samples, the lasso drops a leading term half the time, or swaps it for one
+    correlated above 0.85.
+    """
     lasso, sample = results.lasso, subsample(results.sample, ROWS_EXAMINED, results.seed)
     names = sample.design.names
     if not _has_selection(results) or len(names) > _MOST_COLUMNS_RESAMPLED:

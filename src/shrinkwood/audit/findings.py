@@ -1,4 +1,4 @@
-"""What not to trust, in plain sentences. docs/comparison.md states when each kind is raised."""
+"""What not to trust, in plain sentences. Each check's docstring gives its rule."""
 
 from collections.abc import Callable, Iterable
 from typing import Any

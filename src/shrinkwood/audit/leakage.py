@@ -20,6 +20,10 @@ _SHARE_OF_COPIES = 0.1
 
 
 def leaking_predictors(results: Results) -> Iterator[Finding]:
+    """One predictor or word explains 98% of a number, 90% of two classes or 95% of more.
+
+    Being missing counts as a value.
+    """
     sample = subsample(results.sample, ROWS_EXAMINED, results.seed)
     threshold = 0.98 if sample.classes is None else 0.9 if sample.n_classes == 2 else 0.95
     shares = _single_predictor_shares(sample)
@@ -37,6 +41,7 @@ def leaking_predictors(results: Results) -> Iterator[Finding]:
 
 
 def copied_rows(results: Results) -> Iterator[Finding]:
+    """A tenth of the rows are copies, unless the columns are coarse enough to repeat by chance."""
     sample = results.sample
     is_linked = sample.groups is not None or sample.time is not None
     if not is_linked and (count := _n_copies(results.used)):

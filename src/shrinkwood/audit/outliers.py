@@ -26,6 +26,7 @@ class Outlier(NamedTuple):
 
 
 def influential_rows(results: Results) -> Iterator[Finding]:
+    """In the classical table, a Cook's distance is above 40/n, kept between 0.2 and 1."""
     model, sample, *_rest = results.classical
     if model is None or model.separated_ or sample.n_classes > 2 or sample.task == "survival":
         return
@@ -49,7 +50,11 @@ def influential_rows(results: Results) -> Iterator[Finding]:
 
 
 def far_values(results: Results) -> Iterator[Finding]:
-    """Cook's distance misses an outlier that two rows share, or that one row fits."""
+    """Cook's distance misses an outlier that two rows share, or that one row fits.
+
+    A column's extreme value must be over ten times the range of the others away from them, and
+    beyond what its tail suggests. Failing that, one row makes over half of the held-out loss.
+    """
     design = results.sample.design
     plain = {design.response_name, *design.formula.variables()} - {
         code.column for code in codes_in(results)

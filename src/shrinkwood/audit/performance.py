@@ -62,6 +62,11 @@ def no_clusters(clustering: Clustering) -> Iterator[Finding]:
 
 
 def overfit(results: Results) -> Iterator[Finding]:
+    """Columns outnumber rows, or a featured model does much better on its training rows.
+
+    Its held-out loss must exceed its training loss by half, and by 15% of the baseline's, beyond
+    any drift that the baseline shows. Models that interpolate, such as forests, are exempt.
+    """
     table, sample = results.scores, results.sample
     columns = len(sample.design.names)
     if columns >= sample.n and not sample.design.vocabularies:
@@ -97,6 +102,7 @@ def overfit(results: Results) -> Iterator[Finding]:
 
 
 def rare_class(results: Results) -> Iterator[Finding]:
+    """A class has under a tenth of an equal share, or under 10 rows and half an equal share."""
     sample = results.sample
     if sample.classes is None:
         return

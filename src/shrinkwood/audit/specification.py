@@ -14,6 +14,7 @@ _COUNTS_START_BY = 10
 
 
 def misspecified(results: Results) -> Iterator[Finding]:
+    """A flexible model beats the best linear one by two standard errors and 3% of its loss."""
     if results.shortfall is None:
         return
     linear, flexible, curved = results.shortfall
@@ -51,6 +52,7 @@ def misspecified(results: Results) -> Iterator[Finding]:
 
 
 def count_response(results: Results) -> Iterator[Finding]:
+    """No task is given, and the response is whole, right-skewed, and starts between 0 and 10."""
     sample, response = results.sample, results.sample.design.formula.response
     is_plain = response is not None and response.operation == "column"
     if sample.task != "regression" or results.is_task_given or not is_plain:

@@ -50,6 +50,7 @@ def _is_within_clusters(codes: np.ndarray, clusters: np.ndarray | None) -> bool:
 
 
 def _has_small_levels(codes: np.ndarray) -> bool:
+    """Ten levels or more, with no more rows per level than there are levels, and 30 at most."""
     n_levels = int(np.count_nonzero(np.bincount(codes)))
     return n_levels >= _MANY_LEVELS and len(codes) / n_levels <= min(n_levels, _FEW_ROWS_PER_LEVEL)
 

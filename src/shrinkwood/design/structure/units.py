@@ -1,7 +1,22 @@
 """Finding the rows that belong together: the repeated units of an identifier, and series.
 
 A name is one clue. The others are in the table: a grid of units by times, traits that are constant
-within a unit, and runs of rows. docs/comparison.md gives the rules, and how often they err.
+within a unit, and runs of rows. docs/comparison.md says how often the rules err.
+
+A unit has five levels or more, of whole numbers or text, and at most a fifth of its values missing.
+The less its name says, the more the table must:
+
+- id, patient, élève, ménage, firm: almost any repeats. But under ten levels, of over 30 scattered
+  rows each, it needs a grid or a constant column.
+- state, pays, site, a code: one row a period; or from ten levels, a measurement that is constant
+  within it, or runs of rows under a code.
+- Any other name, from ten levels: one row a period; two columns that are constant within it (four,
+  if its levels are uneven and scattered); runs of rows with a constant measurement; or short, even,
+  numbered runs.
+- age, dose, occupation, a time: never a unit.
+
+A series has 12 periods or more, with one row each or a few series side by side. Uneven dates count
+if the response follows that of the date before.
 """
 
 import re

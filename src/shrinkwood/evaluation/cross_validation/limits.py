@@ -1,4 +1,12 @@
-"""What a comparison skips, or fits another way, on a wide table or with factors of many levels."""
+"""What a comparison skips, or fits another way, on a wide table or with factors of many levels.
+
+Over 500 predictors, it skips the forest from 10 million cells in all the training folds. Boosting
+goes too if there are under 4 rows per predictor, and so does the tree from 30 million cells.
+
+The plain linear model is skipped past 500 coefficients on a long table. For classes, it is also
+skipped when a tenth of the levels of a factor of 100 or more lack a class (for the ordered logit,
+lie wholly in an extreme one).
+"""
 
 from collections import Counter
 from itertools import chain

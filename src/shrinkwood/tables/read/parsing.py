@@ -186,7 +186,11 @@ class ParsedColumn:
         return self.typer.numbers(self._by_row(self._numbers(), "float64"))
 
     def _is_list_among_points(self) -> bool:
-        """Where the decimal mark is the point, 1,3 may be two ticked boxes."""
+        """Where the decimal mark is the point, 1,3 may be two ticked boxes.
+
+        Such cells are numbers if most have a comma and some part is over 30, as in 1,72. They are
+        refused if a list falls, or if there are several and all are pairs; otherwise they are text.
+        """
         i = next((i for i, number in self.parsed.items() if number.marks), None)
         if i is None or not self.typer.conventions.has_decimal_point():
             return False

@@ -154,7 +154,12 @@ class _Boosting(TreeModel):
             )
 
     def _candidates(self, problem: BoostingProblem) -> list[Hyperparameters]:
-        """The settings to choose from."""
+        """The settings to choose from.
+
+        Early stopping starts from `_DEFAULTS`. Without it, the rate is 0.1 and a tree has √n / 3
+        leaves, from 4 to 31. `min_leaf` is √n / 5, from 1 to 20, and a quarter of that with
+        randomised splits.
+        """
         if self.early_stopping:
             # Copies are held out and drawn together, so they make a table no larger.
             size = len(problem.start.y)

@@ -45,6 +45,9 @@ def held_out_sets(sample: Sample, seed: int) -> tuple[list[np.ndarray], bool]:
     """The rows that each run holds out, and whether to refit on all rows afterwards.
 
     Groups stay whole, and classes are spread evenly.
+
+    Under 20,000 rows, runs hold out as many of five folds as make 1,000 rows, and a refit follows.
+    Beyond, one run holds out a tenth, or about 20,000 rows past 200,000, and is kept.
     """
     position = stratified_permutation(sample.n, seed, sample.stratify_by, sample.groups)
     units = effective_n = int(position.max()) + 1
