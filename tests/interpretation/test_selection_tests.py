@@ -70,3 +70,18 @@ def test_the_report_says_what_holds_when_selection_is_unstable():
     assert "unstable_selection" in [finding["kind"] for finding in done.result["findings"]]
     section = done.html.partition('id="selection"')[2]
     assert "CAtBat, CHits" in section.partition("</table>")[0]
+
+
+@pytest.mark.parametrize(
+    ("right", "cause"),
+    [
+        ("x0 | g", "fixed effects"),
+        ("x0 + (1 | g)", "random term"),
+        ("s(x0)", "smooth term"),
+        ("x0 | x1 ~ x2", "instruments"),
+    ],
+)
+def test_a_part_that_the_lasso_cannot_fit_is_refused_and_is_not_an_empty_result(right, cause):
+    data = twins(0, 0.5, p=6).assign(g=np.arange(100) % 10)
+    with pytest.raises(sw.ShrinkwoodError, match=f"selection_tests cannot .*{cause}"):
+        sw.selection_tests(f"y ~ {right}", data)

@@ -83,6 +83,9 @@ def selection_tests(
     sample.design.formula.refuse_random_terms("selection_tests")
     if sample.task == "count":  # whole numbers, which are numbers here
         sample = training_sample(formula, data, task="regression", roles=roles)
+    sample.design.formula.check_taken_by(
+        "selection_tests", smooths=False, absorbs=False, takes_instruments=False, takes_strata=False
+    )
     chosen = chosen or default_family(sample.task, sample.n_classes)
     return smallest_sets(sample, chosen, level, n_splits, as_seed(random_state), n_jobs)
 
