@@ -44,7 +44,7 @@ def suggestion(word: str, candidates: Iterable[object]) -> str:
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     """Refuse a setting that is not one of `choices`."""
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
-        options = ", ".join(map(repr, choices))
+        options = ", ".join(map(repr, dict.fromkeys(choices)))  # NumPy's True equals Python's
         raise ShrinkwoodError(
             "{name}={value!r} is not known. Choose from {options}.",
             name=name,

@@ -151,6 +151,7 @@ def test_the_figure_puts_the_drifting_term_first():
     [
         (lambda: cox("fin", ties="exact"), "efron"),
         (lambda: cox("fin + cluster(prio)"), "setting cluster"),
+        (lambda: cox("te(age, prio)"), r"give GAM s\(x, z\)"),
         (lambda: sw.Cox().fit(DATA[["fin"]], DATA["week"]), "two columns as y"),
         (lambda: cox("fin").predict_survival(DATA, [-1]), "negative"),
         (lambda: cox("fin").proportional_hazards(DATA[:99]), "training table"),

@@ -330,6 +330,10 @@ def unknown_function(name: str) -> ShrinkwoodError:
         return ShrinkwoodError(
             "A formula has no function 'cluster'. Name that column in the setting cluster instead."
         )
+    if name in ("te", "ti", "t2"):
+        return ShrinkwoodError(
+            "A formula has no function {name!r}. For a surface, give GAM s(x, z).", name=name
+        )
     return ShrinkwoodError(
         "A formula has no function {name!r}. {hint}", name=name, hint=suggestion(name, FUNCTIONS)
     )
