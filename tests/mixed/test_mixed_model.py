@@ -216,3 +216,16 @@ def test_the_commands_take_random_terms(sleep, model, tmp_path, monkeypatch):
     assert_allclose(pd.read_csv("out.csv")["prediction"], model.predict(sleep))
     assert "SD (Residual)" in run("table", "sleep.csv", "Reaction ~ Days", SLOPES)
     assert "Odds ratio" in run("fit", "sleep.csv", "slow ~ Days + (1 | Subject)", "--exponentiate")
+
+
+def test_margins_refuse_to_set_a_group_whose_effect_they_leave_out(model, sleep):
+    for margins in (model.marginal_means, model.marginal_effects):
+        with pytest.raises(sw.ShrinkwoodError, match="at cannot set 'Subject'"):
+            margins(sleep, at={"Subject": [308, 309]})
+
+
+def test_tables_give_the_mean_response_and_pooled_summaries_the_variances(model, sleep):
+    assert f"{sleep['Reaction'].mean():.3f}" in str(sw.regression_table([model]))
+    summary = str(sw.impute(sleep, m=2, iterations=1).fit(model).summary())
+    assert "SD (Days | Subject)" in summary
+    assert "5.922" in summary  # lme4's, as the table has no gap

@@ -188,6 +188,15 @@ class Margins:
                 raise ShrinkwoodError(
                     "{both} cannot be in both by and at. Keep one.", both=listed(both)
                 )
+            fixed = {name for names in design.term_sources() for name in names}
+            groupings = (v for term in design.formula.groupings for v in term)
+            labels = {name for v in groupings for name in design.formula.sources_of(v)} - fixed
+            if grouping := [name for name in grid.axes if name in labels]:
+                raise ShrinkwoodError(
+                    "Margins are for a typical group, so at cannot set {names}. For one group, use"
+                    " predict_interval or random_effects().",
+                    names=listed(grouping),
+                )
             survey, given_table = self.rows.survey, as_table(self.data)
             given = RawRows.of((survey.with_domain(given_table) if survey else given_table).frame)
             scenarios = ((point, rows.data) for point, rows in grid.scenarios(given))

@@ -211,6 +211,7 @@ def _statistics(
     family, z, n, size = fit.family, problem.likelihood.z, rows.n_repeated, fit.n_parameters()
     loglik, fixed = problem.constant - point.deviance / 2, problem.x @ fit.beta
     statistics = {"n": n, "df_resid": n - size, "loglik": loglik, "aic": 2 * size - 2 * loglik}
+    statistics["response_mean"] = np.average(rows.y, weights=rows.row_weights)
     statistics["bic"] = np.log(n) * size - 2 * loglik
     of_fixed = float(np.cov(fixed, aweights=rows.counts, ddof=0)) * n / (n - 1)
     between = sum(
@@ -222,7 +223,7 @@ def _statistics(
         within = fit.sigma2 * (1 if prior is None else np.average(1 / prior, weights=rows.counts))
         statistics["sigma"] = np.sqrt(fit.sigma2)
     else:
-        within = family.latent_variance(float(np.average(rows.y, weights=rows.row_weights)))
+        within = family.latent_variance(float(statistics["response_mean"]))
         eta = fixed + z.times(each_times(point.lambdas, point.modes))
         eta += 0.0 if rows.offset is None else rows.offset
         pearson = weighted(rows.row_weights, family.pearson(rows.y, eta)).sum()
