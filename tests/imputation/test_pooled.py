@@ -177,3 +177,40 @@ def test_most_tables_decide_whether_the_arms_overlap():
     assert "tables left out" in str(pooled)
     with pytest.raises(sw.ShrinkwoodError, match="overlap"):
         Pooled([unfair, unfair, fair], [apart, apart, data], data).average_effect()
+
+
+def staggered_panel(n_treated):
+    rng = np.random.default_rng(0)
+    unit, time = np.repeat(np.arange(40), 6), np.tile(np.arange(6), 40)
+    law, x = (unit < n_treated) & (time >= 3 + unit % 2), rng.normal(size=240)
+    y = 5 * rng.normal(size=40)[unit] + 3 * (time % 2) + 2 * law + 0.3 * rng.normal(size=240)
+    return pd.DataFrame({"place": unit, "wave": time, "law": 1.0 * law, "x": x, "y": y})
+
+
+@pytest.mark.parametrize("n_treated", [1, 16])
+def test_did_is_pooled_from_draws_that_allow_for_units_and_times(n_treated):
+    data = staggered_panel(n_treated)
+    data.loc[4::7, "y"], data.loc[[197, 230], "law"] = np.nan, np.nan
+    model = sw.DiD("y ~ 1", treatment="law", panel=("place", "wave"))
+    pooled = sw.impute(data, m=4, iterations=3).fit(model)
+    assert all(table["law"].isna().sum() == 2 for table in pooled.tables)
+    effect = pooled.average_effect()
+    assert_pooled(effect, [fit.average_effect() for fit in pooled.models])
+    # Draws that ignored the units would add noise of 5, and those that ignored the waves of 1.5.
+    assert effect["conf_low"] < 2 < effect["conf_high"] < effect["conf_low"] + 3
+    for name in ("event_study", "by_cohort"):
+        tables = [getattr(fit, name)().drop(index=-1, errors="ignore") for fit in pooled.models]
+        assert_pooled(getattr(pooled, name)().drop(index=-1, errors="ignore"), tables)
+    assert ("placebos" in str(pooled.summary())) == (n_treated == 1)
+    assert "Imputations" in str(sw.regression_table([pooled]))
+
+
+def test_a_treatment_takes_part_though_the_formula_does_not_name_it():
+    rng = np.random.default_rng(0)
+    x, d, noise = rng.normal(size=600), rng.integers(0, 2, 600), rng.normal(size=600)
+    data = pd.DataFrame(
+        {"x": x, "d": d, "y": np.where(np.arange(600) % 2, x + 4 * d + noise, None)}
+    )
+    imputed = sw.impute(data.astype(float), m=3, iterations=2, formula="y ~ x")
+    model = sw.DML("y ~ x", treatment="d", learner=LEARNERS)
+    assert imputed.fit(model).average_effect()["estimate"] == pytest.approx(4, abs=0.4)

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from shrinkwood.design.formula.syntax import quoted
 from shrinkwood.design.frames.table import Table, as_frame, label
 from shrinkwood.design.intake import NoRowsError, as_table
+from shrinkwood.design.roles import Roles
 from shrinkwood.design.survey import columns_set_aside
 from shrinkwood.errors import ShrinkwoodError, check_integer, listed
 from shrinkwood.estimator.supervised import Supervised
@@ -145,18 +147,22 @@ class Imputations(PrintsSummary):
 
         Derived terms, such as logarithms and interactions, are computed from the filled columns.
         Weights, clusters, a survey's design and fixed effects are taken as observed. If the formula
-        has a column, fixed effects or a `Surv` that the imputation did not allow for, the gaps are
-        first drawn again with them; the result's `tables` are those that were used.
+        has a column, fixed effects or a `Surv` that the imputation did not allow for, or the model
+        a treatment, the gaps are first drawn again with them; the result's `tables` are those that
+        were used.
         """
         formula, model = _checked_formula(model), clone(model)
-        if not self._model.suits(formula, self._rows_used):
-            formulas = [formula, *(self._settings.formulas or ["~ ."])]
+        related = [formula, *_treatment_formulas(model.protocol.named_roles())]
+        if not self._model.suits(related, self._rows_used):
+            formulas = [*related, *(self._settings.formulas or ["~ ."])]
             return Imputations(self.data, replace(self._settings, formulas=formulas))._fit(model)
         return self._fit(model)
 
     def _fit(self, model: Supervised) -> Pooled:
         roles = model.protocol.named_roles()
-        structure = replace(roles, treatment=None, instrument=None).columns()
+        # A panel's treatment stays on once it starts, which draws for single rows ignore.
+        treatment = None if roles.panel is None else roles.treatment
+        structure = replace(roles, treatment=treatment, instrument=None).columns()
         structure += columns_set_aside(roles.survey, self._table.names)
         tables = self._filled([*structure, *absorbed_columns(str(model.formula), self._table)])
         models = []
@@ -211,6 +217,15 @@ class Imputations(PrintsSummary):
             )
         )
         return Summary(heading, [pd.DataFrame(shown), "\n".join(lines)])
+
+
+def _treatment_formulas(roles: Roles) -> list[str]:
+    """What a model of a treatment relates beside its formula. A panel has unit and time effects."""
+    causes, effects = (
+        " + ".join(map(quoted, roles.only(*names).columns()))
+        for names in (["treatment", "instrument"], ["panel"])
+    )
+    return [f"~ {causes} | {effects}" if effects else f"~ {causes}"] if causes else []
 
 
 def _checked_formula(model: object) -> str:

@@ -202,6 +202,14 @@ class Pooled(PrintsSummary):
         table = (self._pool(parts) if parts else self._reported.estimates).table(level)
         return table if len(table) > 1 else table.iloc[0][first.index].rename(first.name)
 
+    def event_study(self, level: float = 0.95) -> pd.DataFrame:
+        """The pooled `event_study` of a `DiD`, with no simultaneous band."""
+        return self._pooled_table([method() for method in self._methods("event_study")], level)
+
+    def by_cohort(self, level: float = 0.95) -> pd.DataFrame:
+        """The pooled `by_cohort` of a `DiD`."""
+        return self._pooled_table([method() for method in self._methods("by_cohort")], level)
+
     def summary(self) -> Summary:
         """The pooled coefficients, their missing information, and what they assume."""
         heading = title(self._name, self.models[0].formula)
@@ -217,7 +225,10 @@ class Pooled(PrintsSummary):
             self.models
         ):
             advice.append(_("For steadier figures, impute with m={m} or more.", m=needed))
-        return summary_of(fit, heading, rows_and_errors(fit), [pd.DataFrame(shown)], advice)
+        blocks = [pd.DataFrame(shown)]
+        if fit.variances:
+            blocks.insert(0, pd.DataFrame({_("Estimate"): fit.variances}))
+        return summary_of(fit, heading, rows_and_errors(fit), blocks, advice)
 
 
 def _mean_statistics(of_fits: Sequence[Mapping[str, float]], pooled: Estimates) -> dict[str, float]:

@@ -154,15 +154,16 @@ class ImputationModel:
         coded = (v.name for v in self.variables if len(v.encoding) == len(v.values) - 1)
         return column in (self.cluster, *coded)
 
-    def suits(self, formula: str, table: Table) -> bool:
-        """Whether the equations hold all that a model of this formula relates. What they leave out
-        would be unrelated to the filled values, and its coefficient drawn towards 0."""
-        terms, needed = _as_written(formula, table), columns_needed(formula, table)
-        return not any(table.series(name).hasnans for name in needed) or (
+    def suits(self, formulas: Sequence[str], table: Table) -> bool:
+        """Whether the equations hold all that a model of these formulas relates. What they leave
+        out would be unrelated to the filled values, and its coefficient drawn towards 0."""
+        needed = [name for formula in formulas for name in columns_needed(formula, table)]
+        return not any(table.series(name).hasnans for name in needed) or all(
             self.columns.issuperset(_columns_read(terms))
             and self.considered.union(self.columns).issuperset(needed)
             and all(map(self.has_levels_of, _absorbed(terms)))
             and _survival_response(terms) in (None, *(hazard.response for hazard in self.hazards))
+            for terms in (_as_written(formula, table) for formula in formulas)
         )
 
 

@@ -117,9 +117,13 @@ class Estimates:
         errors, df = self.covariance.test_errors(self.jacobian)
         return self._with_further(errors), df if self.df is None else self.df
 
+    def assumptions(self) -> list[Note]:
+        """The notes that still hold when they are pooled with others."""
+        return [*self.caveats]
+
     def notes(self) -> list[Note]:
         """All that qualifies them, which every rendering shows."""
-        notes = [*self.covariance.notes(), *self.caveats]
+        notes = [*self.covariance.notes(), *self.assumptions()]
         if len(untested := self.index[np.isnan(self.test_errors[0]) & ~np.isnan(self.errors)]):
             message = deferred(
                 "No p-value or interval for {terms}: one cluster alone carries each, so nothing"

@@ -78,23 +78,27 @@ class TwoArmEstimates(Estimates):
             table.iloc[row, columns] = [p_value, value - half_width, value + half_width]
         return table
 
-    def notes(self) -> list[Note]:
-        notes, counts = super().notes(), {row: len(sizes) for row, sizes in self._placebo_sizes()}
+    def assumptions(self) -> list[Note]:
+        notes, ranked = super().assumptions(), [row for row, _sizes in self._placebo_sizes()]
         errors, df = self.test_errors
-        if np.delete((errors > 0) & (np.asarray(df) < _FEW_DEGREES), list(counts)).any():
+        if np.delete((errors > 0) & (np.asarray(df) < _FEW_DEGREES), ranked).any():
             message = deferred(
                 "P-values and intervals use the jackknife, with Student's t on the clusters of the"
                 " smaller arm less one."
             )
             notes.append(Note(message))
-        if counts:
+        if ranked:
             message = deferred(
                 "The estimates for {terms} rest on a single treated cluster. Their p-values and"
                 " intervals come from placebos: the same estimate for each untreated cluster. They"
                 " assume that, without treatment, its outcome would have been no noisier than"
                 " theirs."
             )
-            notes.append(Note(message, self.index[list(counts)]))
+            notes.append(Note(message, self.index[ranked]))
+        return notes
+
+    def notes(self) -> list[Note]:
+        notes, counts = super().notes(), {row: len(sizes) for row, sizes in self._placebo_sizes()}
         if unbounded := [row for row, count in counts.items() if count < _PLACEBOS_FOR_95]:
             message = deferred(
                 "With fewer than 19 placebos, no p-value reaches 0.05, so a 95% interval is"

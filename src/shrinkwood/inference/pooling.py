@@ -6,7 +6,7 @@ freedom, and a joint test is Li, Raghunathan and Rubin's (1991) D1 on Reiter's (
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import pandas as pd
@@ -124,9 +124,10 @@ def pool(parts: Sequence[Estimates], complete_df: float | None = None) -> Estima
     for part in parts:
         for weak in part.weak:
             is_weak |= np.nan_to_num(weak.multiples(part.jacobian)) != 0
-    caveats = _distinct([note for part in parts for note in part.caveats])
+    caveats = _distinct([note for part in parts for note in part.assumptions()])
+    # A subclass tests by its own covariance, which the pooled one replaces.
     return replace(
-        first,
+        Estimates(**{field.name: getattr(first, field.name) for field in fields(Estimates)}),
         values=values.mean(axis=0),
         jacobian=identity,
         covariance=covariance,
