@@ -31,56 +31,64 @@ class GroupedQuadratic:
         self, coef: np.ndarray, gradient: np.ndarray, lams: np.ndarray, tolerance: float
     ) -> np.ndarray:
         """From `coef`, where the loss has `gradient`: a row for each of `lams` that converges."""
-        point, slope = self.blocks.reduce @ coef, self.to_coordinates @ gradient
+        point, gradient = self.blocks.reduce @ coef, self.to_coordinates @ gradient
         points = []
         for lam in lams.tolist():
-            if not self._minimise(point, slope, lam, tolerance):
+            if not self._minimise(point, gradient, lam, tolerance):
                 break
             points.append(point.copy())
         return (self.blocks.expand @ np.reshape(points, (len(points), len(point))).T).T
 
-    def _minimise(self, point: np.ndarray, slope: np.ndarray, lam: float, tolerance: float) -> bool:
+    def _minimise(
+        self, point: np.ndarray, gradient: np.ndarray, lam: float, tolerance: float
+    ) -> bool:
         blocks = self.blocks
         model = self.hessian, self.bounds, blocks.starts, lam * blocks.l1, lam * blocks.l2
         for _round in range(_MOST_ROUNDS):
             # As many sweeps as cost one step.
             most = 30 + np.count_nonzero(point) // 8
-            if _sweep(*model, point, slope, np.empty_like(point), tolerance, most):
+            if _sweep(*model, point, gradient, np.empty_like(point), tolerance, most):
                 return True
-            if not np.isfinite(slope).all():
+            if not np.isfinite(gradient).all():
                 break
-            self._newton_step(point, slope, lam)
+            self._newton_step(point, gradient, lam)
         return False
 
-    def _newton_step(self, point: np.ndarray, slope: np.ndarray, lam: float) -> None:
+    def _newton_step(self, point: np.ndarray, gradient: np.ndarray, lam: float) -> None:
+        """On the blocks in use, where the Hessian of ‖c‖ is (I − uu')/‖c‖ for u = c/‖c‖."""
         blocks = self.blocks
         block_of = np.arange(len(blocks.l1)).repeat(np.diff(blocks.starts))
         norms = np.sqrt(np.bincount(block_of, point**2))
         used = np.flatnonzero((norms > 0)[block_of])
         of, c, curvature = block_of[used], point[used], self.hessian[np.ix_(used, used)]
-        bend, direction = lam * blocks.l1[of] / norms[of], c / norms[of]
-        shrinkage = bend + lam * blocks.l2[of]
-        hessian = curvature - (of == of[:, None]) * np.outer(bend * direction, direction)
+        l1_curvature, direction = lam * blocks.l1[of] / norms[of], c / norms[of]
+        shrinkage = l1_curvature + lam * blocks.l2[of]
+        hessian = curvature - (of == of[:, None]) * np.outer(l1_curvature * direction, direction)
         hessian.flat[:: len(used) + 1] += shrinkage + _RIDGE * self.bounds.max()
         try:
-            step = -linalg.cho_solve(linalg.cho_factor(hessian), slope[used] + shrinkage * c)
+            step = -linalg.cho_solve(linalg.cho_factor(hessian), gradient[used] + shrinkage * c)
         except linalg.LinAlgError:
             return
         # The objective at ever shorter steps, and where each block comes nearest to zero.
-        across, length = np.bincount(of, c * step), np.bincount(of, step**2)
-        nearest = -across / np.maximum(length, 1e-300)
-        shares = np.append(0.5 ** np.arange(30), nearest[(nearest > 0) & (nearest < 1)])[:, None]
-        growth, before = shares * (2 * across + shares * length), norms[: len(across)]
+        inner_products, squared_steps = np.bincount(of, c * step), np.bincount(of, step**2)
+        nearest = -inner_products / np.maximum(squared_steps, 1e-300)
+        step_sizes = np.append(0.5 ** np.arange(30), nearest[(nearest > 0) & (nearest < 1)])[
+            :, None
+        ]
+        growth, before = (
+            step_sizes * (2 * inner_products + step_sizes * squared_steps),
+            norms[: len(inner_products)],
+        )
         after = np.sqrt(np.maximum(before**2 + growth, 0))
-        penalty = (growth / np.maximum(after + before, 1e-300)) @ blocks.l1[: len(across)]
-        penalty += growth @ blocks.l2[: len(across)] / 2
-        shares = shares[:, 0]
-        change = shares * (slope[used] @ step + shares * (step @ curvature @ step) / 2)
+        penalty = (growth / np.maximum(after + before, 1e-300)) @ blocks.l1[: len(inner_products)]
+        penalty += growth @ blocks.l2[: len(inner_products)] / 2
+        step_sizes = step_sizes[:, 0]
+        change = step_sizes * (gradient[used] @ step + step_sizes * (step @ curvature @ step) / 2)
         change += lam * penalty
         if change.min() < 0:
-            step *= shares[change.argmin()]
+            step *= step_sizes[change.argmin()]
             point[used] += step
-            slope += step @ self.hessian[used]
+            gradient += step @ self.hessian[used]
 
 
 @kernel(allocates=False)
@@ -102,7 +110,7 @@ def _sweep(
     l1: np.ndarray,
     l2: np.ndarray,
     point: np.ndarray,
-    slope: np.ndarray,
+    gradient: np.ndarray,
     target: np.ndarray,
     tolerance: float,
     most: int,
@@ -113,7 +121,7 @@ def _sweep(
         for k in range(len(bounds)):
             squares = 0.0
             for i in range(starts[k], starts[k + 1]):
-                target[i] = bounds[k] * point[i] - slope[i]
+                target[i] = bounds[k] * point[i] - gradient[i]
                 squares += target[i] ** 2
             norm = math.sqrt(squares)
             # The margin keeps a copy of a block in use from entering on round-off.
@@ -122,8 +130,8 @@ def _sweep(
                 move = share * target[i] - point[i]
                 if move != 0:
                     point[i], row = share * target[i], hessian[i]
-                    for j in range(len(slope)):
-                        slope[j] += move * row[j]
+                    for j in range(len(gradient)):
+                        gradient[j] += move * row[j]
                     if not abs(move) * bounds[k] <= largest:
                         largest = abs(move) * bounds[k]
         if largest <= tolerance:

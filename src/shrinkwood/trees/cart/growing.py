@@ -162,6 +162,7 @@ def grow(
         n_lists=len(coded.order),
         n_columns=len(coded.varying),
         level_room=room,
+        # This only paces the pauses for Ctrl-C. A sparse column counts for a sixteenth of one.
         visits_per_row=(growth.max_features >> 4 * (len(coded.usual) > 0)) + len(coded.order) + 1,
         least_grandparent=0.999 * (growth.min_leaf + max(2 * growth.min_leaf, growth.min_split)),
         reports_in_bag=reports_in_bag,

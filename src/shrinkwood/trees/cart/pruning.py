@@ -112,7 +112,7 @@ def _pruning_alphas(
     """The alpha from which each split is pruned, in O(n log n) on a tree of any depth.
 
     From the leaves up, a split absorbs the blocks of splits below it that would outlast it; its
-    alpha is then its block's gain per split. The blocks below wait in a skew heap: `heaps` holds
+    alpha is then its block's gain per split. The blocks below wait in a skew heap: `links` holds
     each block's two heap children, and the top of the heap for its branch.
     """
     n, children, gain, alphas = (
