@@ -57,7 +57,11 @@ def test_repeated_rows_give_no_false_evidence_once_grouped():
 
 @pytest.mark.parametrize(
     ("formula", "message"),
-    [("C(gleason) ~ age + lcp", "numbers or of two classes"), ("lpsa ~ age - 1", "nor - 1")],
+    [
+        ("C(gleason) ~ age + lcp", "numbers or of two classes"),
+        ("lpsa ~ age - 1", "nor - 1"),
+        ("lpsa ~ age | svi", "cannot absorb"),
+    ],
 )
 def test_refusals(formula, message):
     with pytest.raises(sw.ShrinkwoodError, match=message):

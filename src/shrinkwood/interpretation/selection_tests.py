@@ -80,7 +80,9 @@ def selection_tests(
     roles = Roles(groups=groups, weights=weights)
     chosen = None if family is None else family_named(family)
     sample = training_sample(formula, data, task=chosen.task if chosen else None, roles=roles)
-    sample.design.formula.refuse_random_terms("selection_tests")
+    sample.design.formula.check_taken_by(
+        "selection_tests", smooths=False, absorbs=False, takes_instruments=False, takes_strata=False
+    )
     if sample.task == "count":  # whole numbers, which are numbers here
         sample = training_sample(formula, data, task="regression", roles=roles)
     sample.design.formula.check_taken_by(

@@ -18,7 +18,7 @@ from shrinkwood.plot.canvas import (
 )
 from shrinkwood.plot.checks import require_figure
 from shrinkwood.plot.colours import GREY, INK, colour
-from shrinkwood.plot.pairs import draw_pair, is_map
+from shrinkwood.plot.smooth_pairs import draw_pair, is_map
 from shrinkwood.plot.variables import label_axis
 
 if TYPE_CHECKING:

@@ -14,11 +14,13 @@ _MOST_CELLS = 2_000_000  # beyond which the splits would take longer than the co
 
 
 def selection_section(state: ComparisonState) -> Section:
-    sample, title = state.sample, _("Which predictors matter")
+    sample, title = state.sample.without_smooths(), _("Which predictors matter")
     family = default_family(sample.task, sample.n_classes)
     is_quick = sample.n * len(sample.design.names) <= _MOST_CELLS
+    has_effects = bool(sample.design.absorbed or sample.design.formula.random)
     # Halves drawn at random are not independent along time.
-    if sample.roles.time is not None or not is_quick or why_no_selection_tests(sample, family):
+    is_plain = sample.roles.time is None and not has_effects
+    if not (is_quick and is_plain) or why_no_selection_tests(sample, family):
         return Section("selection", title, [])
     found = smallest_sets(sample, family, 0.05, _N_SPLITS, state.seed, state.n_jobs)
     if found.empty:

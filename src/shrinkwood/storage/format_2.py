@@ -17,6 +17,8 @@ _ADDED: dict[tuple[str, ...], dict[str, Any]] = {
     ("Formula",): {"spanned": [], "random": []},
     ("Contrast",): {"baseline_outcomes": None},
     ("Design",): {"statuses": None},
+    ("FittedTerms",): {"found": ()},
+    ("Schema",): {"ordered": []},
     ("Panel",): {"calendar": None},
 }
 
