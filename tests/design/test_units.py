@@ -124,3 +124,8 @@ def test_time_is_told_by_its_name_or_its_values():
 )
 def test_periods_are_read_as_their_first_day(label):
     assert calendar_days([label]) == np.datetime64("2019-10-01").astype(int)
+
+
+def test_a_measurement_that_is_mostly_zero_is_no_unit_whatever_its_name():
+    area = np.where(np.arange(600) % 25, 0, 100 + np.arange(600) // 2)
+    assert structure({"X3Ssn.Porch": area}).unit() is None

@@ -37,7 +37,10 @@ def test_an_earlier_file_gives_its_tables(path):
     found, expected = tables(model), json.loads(path.with_suffix(".tables.json").read_text())
     if path.parent.name == "v1":
         _apply_the_changelog(expected, len(getattr(model, "classes_", ())))
-    assert set(expected.pop("summary", ())) <= set(found.get("summary", ()))
+    figures = set(expected.pop("summary", ()))
+    if path.stem == "causal-forest" and "1.00" in figures:  # a p-value, now shown as >0.99
+        figures = figures - {"1.00"} | {"0.99"}
+    assert figures <= set(found.get("summary", ()))
     for name, columns in expected.items():
         for column, values in columns.items():
             assert_allclose(found[name][column], values, 1e-8, 1e-12, err_msg=f"{name} {column}")

@@ -94,8 +94,6 @@ class ImputationModel:
         factors = {*absorbed, *(name for terms in written for name in _factors(terms))}
         considered = dict.fromkeys(name for text in texts for name in columns_needed(text, table))
         unit = Structure(texts, table).unit()
-        if unit and table.series(unit.column).value_counts(normalize=True).max() > 0.5:
-            unit = None  # a measurement that is mostly 0, under a name like an identifier's
 
         def n_levels(name: str) -> int:
             return int(table.series(name).nunique())

@@ -260,7 +260,10 @@ class Structure:
             return False
         kind = unit_kind(unit.name)
         # Years of "school" and counts of "teacher" pile up on a few values.
-        if kind != "identifier" and unit.sizes.max() > max(0.2, 3 / unit.n_levels) * unit.n_present:
+        # Even the name of an identifier may belong to a measurement that is mostly 0.
+        most = max(0.5 if kind == "identifier" else 0.2, 3 / unit.n_levels)
+        is_label = kind == "identifier" and unit.kind == "factor"
+        if not is_label and unit.sizes.max() > most * unit.n_present:
             return False
         return bool(kind) or (
             unit.n_levels >= _FEWEST_UNNAMED_UNITS
