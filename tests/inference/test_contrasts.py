@@ -191,3 +191,9 @@ def test_an_interval_stops_where_the_mean_must(family):
     )
     assert means["conf_low"].iloc[1] == pytest.approx(0, abs=1e-12)
     assert means.test("b2 - b1")["conf_low"] < 0
+
+
+def test_means_at_an_absorbed_level_are_refused_as_their_difference_would_have_no_error():
+    rows = FIRMS.assign(wave=np.arange(len(FIRMS)) % 3)
+    with pytest.raises(sw.ShrinkwoodError, match="at cannot set 'wave'"):
+        sw.OLS("y ~ x | wave").fit(rows).marginal_means(rows, at={"wave": [0, 1]})

@@ -4,7 +4,7 @@ Standard errors come from the delta method.
 """
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
@@ -16,7 +16,7 @@ import pandas as pd
 from shrinkwood.design.blocks import Blocks, RowBlocks, totals
 from shrinkwood.design.columns import Columns
 from shrinkwood.design.design import Design
-from shrinkwood.design.frames.table import Table
+from shrinkwood.design.frames.table import Table, label
 from shrinkwood.design.groups import FOR_MARGINS, By, by_columns, groups_of
 from shrinkwood.design.intake import as_table
 from shrinkwood.design.new_levels import user_level
@@ -155,9 +155,16 @@ class Margins:
 
     def means(self, by: By | None, at: Mapping[str, Any] | None) -> Estimates:
         self._require_means()
+        design = self.predictor.design
+        if absorbed := _set_by(at, design, design.formula.absorbed):
+            raise ShrinkwoodError(
+                "at cannot set {names}, whose absorbed effects have no standard errors. Write it"
+                " as a factor before the bar, or use by.",
+                names=listed(absorbed),
+            )
         means = self.by_scenario(by, at, self._mean_on)
         index = means.index.droplevel(-1) if means.index.nlevels > 1 else means.index
-        subject = Subject(self.predictor.design.response_name)
+        subject = Subject(design.response_name)
         family = self.predictor.family
         low, high = (0.0, 1.0) if family.per_class else family.mean(np.array([-np.inf, np.inf]))
         return replace(means, index=index, subject=subject, has_null=False, support=(low, high))
@@ -189,9 +196,8 @@ class Margins:
                     "{both} cannot be in both by and at. Keep one.", both=listed(both)
                 )
             fixed = {name for names in design.term_sources() for name in names}
-            groupings = (v for term in design.formula.groupings for v in term)
-            labels = {name for v in groupings for name in design.formula.sources_of(v)} - fixed
-            if grouping := [name for name in grid.axes if name in labels]:
+            labels = _set_by(at, design, design.formula.groupings)
+            if grouping := [name for name in labels if name not in fixed]:
                 raise ShrinkwoodError(
                     "Margins are for a typical group, so at cannot set {names}. For one group, use"
                     " predict_interval or random_effects().",
@@ -485,3 +491,11 @@ def _gradient(
         by_column -= explained.T @ slopes
     n_columns, n_equations = predictor.coefficients.shape
     return np.vstack([constant, by_column]).reshape(n_columns, -1, n_equations).swapaxes(0, 1)
+
+
+def _set_by(
+    at: Mapping[str, Any] | None, design: Design, factors: Iterable[Sequence[str]]
+) -> list[str]:
+    """The columns of these crossed factors to which `at` gives values."""
+    sources = {name for factor in factors for v in factor for name in design.formula.sources_of(v)}
+    return [name for name in map(label, at if isinstance(at, Mapping) else ()) if name in sources]
