@@ -89,3 +89,9 @@ def test_a_part_that_the_lasso_cannot_fit_is_refused_and_is_not_an_empty_result(
     data = twins(0, 0.5, p=6).assign(g=np.arange(100) % 10)
     with pytest.raises(sw.ShrinkwoodError, match=f"selection_tests cannot .*{cause}"):
         sw.selection_tests(f"y ~ {right}", data)
+
+
+def test_groups_too_few_to_halve_are_refused():
+    data = twins(0, 0.5, p=6).assign(g=np.arange(100) % 3)
+    with pytest.raises(sw.ShrinkwoodError, match="4 groups or more"):
+        sw.selection_tests("y ~ x0", data, groups="g")

@@ -39,6 +39,7 @@ CLOSE = 0.7
 MOST_COLUMNS = 10_000
 _LEAST_QUANTILE = 0.05
 _LEAST_ROWS = 20
+_LEAST_GROUPS = 4  # two clusters in each half
 _ROWS_PER_COLUMN, _EVENTS_PER_COLUMN = 2, 3  # of a half, for its test
 _THREADED_FROM_CELLS = 50_000
 
@@ -106,6 +107,10 @@ def why_no_selection_tests(sample: Sample, family: Family) -> str | None:
             "selection_tests needs {least} rows or more, and from 1 to {most:,} columns.",
             least=_LEAST_ROWS,
             most=MOST_COLUMNS,
+        )
+    if sample.groups is not None and len(np.unique(sample.groups)) < _LEAST_GROUPS:
+        return _(
+            "selection_tests needs {least} groups or more, to halve them.", least=_LEAST_GROUPS
         )
     return None
 
