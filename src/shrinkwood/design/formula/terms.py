@@ -158,7 +158,8 @@ class Formula:
             )
         if self.strata and not takes_strata:
             raise ShrinkwoodError(
-                "{model} cannot use {strata}. Use Cox, or write the column without strata().",
+                "{model} cannot use {strata}. Use Cox, or write the column without strata(). For"
+                " matched sets, give GLM 'y ~ x | set' and family='logit'.",
                 model=model,
                 strata=self.strata[0],
             )
