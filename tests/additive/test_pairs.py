@@ -131,3 +131,14 @@ def test_the_report_names_a_strong_interaction_and_no_other():
 
     assert "“x” depends strongly on “z”" in sentences(DATA)
     assert "depends strongly" not in sentences(rows(strength=0))
+
+
+def test_the_dates_under_a_narrow_panel_do_not_overlap():
+    x, z, noise = np.random.default_rng(0).normal(size=(3, 90))
+    data = {"day": pd.date_range("2020-01-01", periods=90, freq="10D"), "x": x, "z": z, "y": noise}
+    figure = sw.plot.shapes(sw.GAM("y ~ s(day) + s(x) + s(z)").fit(data))
+    figure.draw_without_rendering()
+    (ax,) = (ax for ax in figure.axes if ax.get_xlabel() == "day")
+    boxes = [text.get_window_extent() for text in ax.get_xticklabels()]
+    assert len(boxes) > 1
+    assert not any(box.count_overlaps(boxes[k + 1 :]) for k, box in enumerate(boxes))

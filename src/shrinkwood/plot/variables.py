@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.dates import ConciseDateFormatter, date2num
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 
 from shrinkwood.design.frames.table import label
 from shrinkwood.language import _
@@ -26,6 +26,7 @@ def label_axis(axis: Any, name: str, values: Any, is_factor: bool) -> np.ndarray
         return np.arange(len(values), dtype=float)
     if values.dtype.kind == "M":
         axis.axis_date()
+        axis.set_major_locator(AutoDateLocator(minticks=2, maxticks=6))  # a panel is narrow
         axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
     elif len(values) == 2:
         axis.set_ticks(coordinates(values))
