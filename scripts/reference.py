@@ -50,7 +50,7 @@ SECTIONS = {
     " BoostingRegressor BoostingClassifier BoostingSurvival BaggingRegressor BaggingClassifier"
     " Ensemble",
     "Other learners": "KNNRegressor KNNClassifier PNN SVMRegressor SVMClassifier MLPRegressor"
-    " MLPClassifier LDA QDA NaiveBayes",
+    " MLPClassifier KernelRidge LDA QDA NaiveBayes",
     "Publishing a model": "equation Equation points_table Points",
     "Explanations": "importance partial_dependence explain",
     "Treatment effects": "DML CausalForest Policy DiD",

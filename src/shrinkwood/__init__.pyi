@@ -25,6 +25,7 @@ from .interpretation.publishing.equation import equation as equation
 from .interpretation.publishing.points import points_table as points_table
 from .interpretation.selection_tests import selection_tests as selection_tests
 from .interpretation.stability import stability as stability
+from .learners.kernel_ridge import KernelRidge as KernelRidge
 from .learners.knn import KNNClassifier as KNNClassifier, KNNRegressor as KNNRegressor
 from .learners.lda import LDA as LDA
 from .learners.mlp import MLPClassifier as MLPClassifier, MLPRegressor as MLPRegressor

@@ -77,7 +77,7 @@ def test_the_default_answers_every_row_with_an_interval_that_holds(tmp_path):
     train.loc[::9, "x"] = new.loc[::9, "x"] = np.nan
     new.loc[0, "g"] = "never seen"
     model = sw.Ensemble("y ~ s(x) + z + g").fit(train)
-    assert (model.n_rows_, len(model.shares_)) == (600, 4)
+    assert (model.n_rows_, len(model.shares_)) == (600, 5)
     sw.save(model, tmp_path / "model.swm")
     with pytest.warns(UserWarning, match="never seen"):
         bounds, again = (

@@ -97,7 +97,7 @@ SUMS = [
     (sw.GLM("count ~ a + offset(log(time)) | g", family="poisson"), "log"),
     (sw.GAM("y ~ s(a) + s(b) + c:g"), "response"),
     (sw.GAM("C(won, ref='oui')" + RIGHT, family="logit"), "log-odds"),
-    (sw.Ensemble("y" + RIGHT), "response"),
+    (sw.Ensemble("y" + RIGHT, shares="equal"), "response"),
     (sw.BestSubset("y ~ a * b + c"), "response"),
     (sw.TreeRegressor("y" + RIGHT, alpha=0), "response"),
     (sw.ForestRegressor("y ~ poly(a, 2) + log(a) + g + text(note)", **FEW), "response"),
@@ -186,6 +186,7 @@ def test_a_level_never_seen_in_the_rows_or_the_background(model):
         (sw.KNNRegressor("y ~ a + g + text(note)", k=5), {}),
         (sw.GLM("won ~ a * b + c", family="logit"), {"scale": "response", "of": "non"}),
         (sw.ForestRegressor("y ~ I(a / b) + c", **FEW), {}),
+        (sw.Ensemble("y" + RIGHT), {}),
         (sw.Ensemble("won" + RIGHT, estimators=["lda", "tree"], shares=[1, 2]), {}),
     ],
 )

@@ -18,6 +18,7 @@ MODELS = {
     "svm": sw.SVMClassifier(cost=[0.5, 4]),
     "svm-linear": sw.SVMClassifier(kernel="linear", cost=[0.1, 1]),
     "svr": sw.SVMRegressor(cost=[0.5, 4]),
+    "kernel-ridge": sw.KernelRidge(penalty=[0.03, 1]),
     "mlp": sw.MLPClassifier(penalty=[0.3, 3], max_iter=25),
     "mlp-regression": sw.MLPRegressor(penalty=[0.3, 3], max_iter=25, hidden=(4, 3)),
 }
@@ -62,7 +63,9 @@ def test_row_order_and_spelling_change_nothing(name, predictors, data):
         assert_allclose(output(second, other), output(first, data), atol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["knn", "knn-regression", "pnn", "lda", "naive-bayes", "svr"])
+@pytest.mark.parametrize(
+    "name", ["knn", "knn-regression", "pnn", "lda", "naive-bayes", "svr", "kernel-ridge"]
+)
 def test_tuning_equals_a_loop_that_refits_everything(name, data):
     data = data.assign(x=data["x"].mask(data.index == 4, 50).mask(data.index % 9 == 0))
     folds = list(KFold(3, shuffle=True, random_state=0).split(data))
@@ -142,6 +145,7 @@ def test_hours_of_work_are_refused_before_they_start():
         ("knn", {"k": []}),
         ("knn", {"rule": "best"}),
         ("pnn", {"bandwidth": 0}),
+        ("kernel-ridge", {"penalty": 0}),
         ("lda", {"penalty": 2}),
         ("naive-bayes", {"smoothing": "much"}),
         ("svm", {"kernel": "poly"}),

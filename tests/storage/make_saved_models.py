@@ -96,6 +96,7 @@ KINDS = {
     "ensemble": lambda: sw.Ensemble(NUMBER, estimators=[sw.OLS(), sw.TreeRegressor(cv=3)]),
     "knn-regressor": lambda: sw.KNNRegressor(NUMBER, cv=3),
     "knn-classifier": lambda: sw.KNNClassifier(CLASSES, cv=3),
+    "kernel-ridge": lambda: sw.KernelRidge(NUMBER, cv=2),
     "svm-regressor": lambda: sw.SVMRegressor(NUMBER, cv=2),
     "svm-classifier": lambda: sw.SVMClassifier(CLASSES, cv=2),
     "mlp-regressor": lambda: sw.MLPRegressor(NUMBER, cv=2),

@@ -30,6 +30,9 @@ from shrinkwood.results.summary import Summary
 
 DEFAULT_MEMBERS = ("ridge", "gam", "forest", "boosting")
 """They err in different ways: a plane, a sum of curves, local means, and interactions."""
+# A smooth surface joins them on a small table of numbers, where trees' steps are coarse. Its time
+# grows with the cube of the rows. Tuning its penalty would triple that, and gains the mean nothing.
+_KERNEL_ROWS, _KERNEL_COLUMNS, _KERNEL_PENALTY = 2_000, 500, 0.01
 
 
 class Ensemble(Wrapper):
@@ -38,7 +41,8 @@ class Ensemble(Wrapper):
     Args:
         formula: for the members that have none of their own. A list of members may stand here.
         estimators: unfitted estimators, or model names such as "ridge". None is ridge, an additive
-            model, a forest and boosting, less any that cannot fit the table. Their formulas may
+            model, a forest and boosting, less any that cannot fit the table; where shares are
+            learned for a number on up to 2,000 rows, a kernel ridge joins them. Their formulas may
             differ, except in the response. As they share their rows, the `weights`, `groups`,
             `cluster` or `missing="impute"` of one hold for all.
         shares: each member's weight in the mean, or "equal". None learns them from held-out
@@ -159,6 +163,8 @@ class Ensemble(Wrapper):
         self.task_ = sample.task
         members = [self._member(member, sample) for member in self._listed()]
         shares = self._given_shares(len(members))
+        if self._has_default_members and shares is None and _suits_kernel(sample):
+            members.append(self._member("kernel-ridge", sample, penalty=_KERNEL_PENALTY))
         # With no member that smooths, one of them will refuse an s() by name.
         plain = (
             sample.without_smooths()
@@ -243,14 +249,14 @@ class Ensemble(Wrapper):
             self._remember_rows(sample)
         return self
 
-    def _member(self, member: Any, sample: Sample) -> Any:
+    def _member(self, member: Any, sample: Sample, **settings: Any) -> Any:
         if isinstance(member, str):
             check_choice(
                 "estimators", member, [name for name in predictors() if name != "ensemble"]
             )
             shared = {"random_state": self._seed(), "n_jobs": self.n_jobs}
             if self._has_default_members:
-                shared |= quick_settings(member, sample)
+                shared |= settings or quick_settings(member, sample)
             member = make_model(member, sample.task, sample.n_classes, **shared)
         member = adapted(member, sample.task)
         if member.protocol.is_classifier() != (sample.classes is not None):
@@ -316,6 +322,11 @@ def quick_settings(name: str, sample: Sample) -> dict[str, Any]:
     has_shortcut = is_plain and not is_wide
     tuning = {} if entry.leaves_one_out and has_shortcut else {"cv": INNER_FOLDS}
     return tuning | dict(entry.comparing)
+
+
+def _suits_kernel(sample: Sample) -> bool:
+    is_small = sample.n <= _KERNEL_ROWS and len(sample.design.names) <= _KERNEL_COLUMNS
+    return is_small and sample.task == "regression"
 
 
 def _holds_categories(y: Any) -> bool:

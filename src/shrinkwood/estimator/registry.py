@@ -154,6 +154,8 @@ register("boosting", deferred("Boosting"), ".trees.boosting.estimators:Boosting{
          PREDICTIVE + TIMES, figures=("tree_count",), is_default=True, interpolates=True,
          for_times=".trees.boosting.survival:BoostingSurvival", kernels="boosting",
          cost=Cost(most_cells=1e7, rows_per_column=4))
+register("kernel-ridge", deferred("Kernel ridge"), ".learners.kernel_ridge:KernelRidge", 13.5,
+         NUMBERS, interpolates=True)
 register("svm", deferred("Support vector machine"), ".learners.svm:SVM{}", 14, interpolates=True)
 register("mlp", deferred("Neural network"), ".learners.mlp:MLP{}", 15)
 register("ensemble", deferred("Ensemble"), ".ensembles.stacking:Ensemble", 16,

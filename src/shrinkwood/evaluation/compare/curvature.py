@@ -16,7 +16,19 @@ if TYPE_CHECKING:
     from shrinkwood.additive.gam import GAM
 
 _REGULARIZED = ("subset", "lasso", "elastic-net", "ridge")
-_FLEXIBLE = ("gam", "tree", "knn", "pnn", "bagging", "forest", "boosting", "svm", "mlp", "ensemble")
+_FLEXIBLE = (
+    "gam",
+    "tree",
+    "knn",
+    "pnn",
+    "bagging",
+    "forest",
+    "boosting",
+    "kernel-ridge",
+    "svm",
+    "mlp",
+    "ensemble",
+)
 _LEAST_GAIN = 0.03
 _ONE_SE_LEVEL = 0.6827
 
