@@ -89,6 +89,19 @@ def test_the_default_answers_every_row_with_an_interval_that_holds(tmp_path):
     assert 0.87 < new["y"].between(bounds["low"], bounds["high"]).mean() < 0.93
 
 
+def test_leading_boosting_divides_its_share_among_three_seeds(tmp_path):
+    X = np.random.default_rng(0).normal(size=(300, 6))
+    y = (X > 0).sum(axis=1) + 3.0 * (X[:, :3] > 0).all(axis=1)
+    model = sw.Ensemble().fit(X, y)
+    kinds = [type(member) for member in model.estimators_[3:]]
+    assert kinds == [sw.BoostingRegressor] * 3 + [sw.KernelRidge]
+    assert_allclose(model.shares_[3:6], (1 - model.shares_[[0, 1, 2, 6]].sum()) / 3)
+    by_member = np.array([member.predict(X) for member in model.estimators_])
+    assert len(np.unique(by_member, axis=0)) == 7
+    sw.save(model, tmp_path / "model.swm")
+    assert_allclose(sw.load(tmp_path / "model.swm").predict(X), model.shares_ @ by_member)
+
+
 def test_default_members_that_cannot_fit_are_left_out():
     model = sw.Ensemble("y ~ x + offset(z)").fit(table(100))
     assert [type(member) for member in model.estimators_] == [

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
+from sklearn.base import clone
 
 from shrinkwood.design.formula.syntax import named_columns
 from shrinkwood.design.formula.terms import read_formula, response_of
@@ -25,6 +26,7 @@ from shrinkwood.estimator.registry import MODELS, make_model, predictors
 from shrinkwood.estimator.sums import Member, Sum
 from shrinkwood.estimator.supervised import Supervised, SupervisedProtocol
 from shrinkwood.language import _, deferred, number
+from shrinkwood.numerics.seeds import child_seeds
 from shrinkwood.resampling.tuning import INNER_FOLDS
 from shrinkwood.results.summary import Summary
 
@@ -33,6 +35,8 @@ DEFAULT_MEMBERS = ("ridge", "gam", "forest", "boosting")
 # A smooth surface joins them on a small table of numbers, where trees' steps are coarse. Its time
 # grows with the cube of the rows. Tuning its penalty would triple that, and gains the mean nothing.
 _KERNEL_ROWS, _KERNEL_COLUMNS, _KERNEL_PENALTY = 2_000, 500, 0.01
+# The noise of boosting's random draws costs the mean as the square of its share.
+_BOOSTING_SEEDS, _SEEDS_FROM_SHARE = 3, 0.5
 
 
 class Ensemble(Wrapper):
@@ -53,7 +57,8 @@ class Ensemble(Wrapper):
             from the response. Without a formula, a `y` of numbers means regression.
 
     Attributes:
-        estimators_: the members, each fitted on all the rows.
+        estimators_: the members, each fitted on all the rows. If the default boosting earns half
+            of the weight, three fits of it from different seeds divide that.
         shares_: their weights, which add up to 1.
 
     >>> import shrinkwood as sw
@@ -180,15 +185,7 @@ class Ensemble(Wrapper):
             if is_mixed:
                 rows = _with_terms(sample, formula_of(member) or formula)
             try:
-                # Time would only serve a member's own intervals, at the price of one more fit.
-                fits.append(
-                    (
-                        member.protocol.fit_sample(
-                            rows.with_roles(time=None)
-                        ).protocol.drop_held_out(),
-                        rows,
-                    )
-                )
+                fits.append((_fit_member(member, rows), rows))
             except ShrinkwoodError as refusal:
                 if not may_leave_out:
                     raise
@@ -201,9 +198,25 @@ class Ensemble(Wrapper):
             self._adopt_shares(
                 sample, learn_shares(predicted, sample, held_out), predicted, held_out
             )
+            if self._has_default_members:
+                self._average_boosting_seeds(plain)
         else:
             shares = np.ones(len(fits)) if isinstance(shares, str) else shares
             self.shares_ = shares / shares.sum()
+
+    def _average_boosting_seeds(self, sample: Sample) -> None:
+        """If randomised boosting leads, divide its share among fits from several seeds."""
+        k = int(self.shares_.argmax())
+        leader: Any = self.estimators_[k]
+        is_boosting = isinstance(leader, MODELS["boosting"].model_class(sample.task))
+        if self.shares_[k] < _SEEDS_FROM_SHARE or not (is_boosting and leader.subsample_ < 1):
+            return
+        self.estimators_[k + 1 : k + 1] = [
+            _fit_member(clone(leader).set_params(random_state=int(seed)), sample)
+            for seed in child_seeds(self._seed(), _BOOSTING_SEEDS - 1)
+        ]
+        copies = np.where(np.arange(len(self.shares_)) == k, _BOOSTING_SEEDS, 1)
+        self.shares_ = np.repeat(self.shares_ / copies, copies)
 
     def _given_shares(self, count: int) -> np.ndarray | str | None:
         if self.shares is None or isinstance(self.shares, str):
@@ -322,6 +335,11 @@ def quick_settings(name: str, sample: Sample) -> dict[str, Any]:
     has_shortcut = is_plain and not is_wide
     tuning = {} if entry.leaves_one_out and has_shortcut else {"cv": INNER_FOLDS}
     return tuning | dict(entry.comparing)
+
+
+def _fit_member(member: Supervised, sample: Sample) -> Supervised:
+    # Time would only serve a member's own intervals, at the price of one more fit.
+    return member.protocol.fit_sample(sample.with_roles(time=None)).protocol.drop_held_out()
 
 
 def _suits_kernel(sample: Sample) -> bool:
