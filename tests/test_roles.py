@@ -29,6 +29,8 @@ TAKE_OFFSETS = {
     "OLS",
     "GLM",
     "GAM",
+    "PCR",
+    "PLS",
     "Ensemble",
     "BoostingRegressor",
     *SELECTORS,

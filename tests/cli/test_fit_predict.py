@@ -62,7 +62,7 @@ SETTINGS = {
     "gamma": ["exposure ~ x + g"],
     "ordinal": ["ordered(kind, levels=c('low', 'middle', 'high')) ~ x"],
     "cox": ["Surv(exposure, treated) ~ x + g"],
-    **{name: ["kind ~ x + g"] for name in ("multinomial", "lda", "naive-bayes", "pnn")},
+    **{name: ["kind ~ x + g"] for name in ("multinomial", "lda", "qda", "naive-bayes", "pnn")},
     **{name: ["y ~ x + g", "--n-trees", "20"] for name in ("forest", "boosting")},
     **{name: ["y ~ x + g", "--cv", "2"] for name in ("svm", "mlp")},
     "bagging": ["y ~ x + g", "--estimator", "ols", "--n-estimators", "3"],

@@ -178,7 +178,8 @@ def test_the_seed_alone_decides(data):
 def test_a_models_own_clusters_are_resampled(data):
     by_model_cluster = sw.bootstrap(sw.OLS("y ~ 1", cluster="firm"), data)
     assert by_model_cluster.n_clusters == data.firm.nunique()
-    assert_allclose(by_model_cluster.table, sw.bootstrap("mean", data.y, cluster=data.firm).table)
+    of_mean = sw.bootstrap("mean", data.y, cluster=data.firm).table
+    assert_allclose(by_model_cluster.table, of_mean.drop(columns=["normal_low", "normal_high"]))
 
 
 @pytest.mark.parametrize("method", ["percentile", "bca"])

@@ -254,7 +254,7 @@ def test_the_tools_find_the_one_true_predictor_after_saving(kind, formula, setti
 
 def test_a_comparison_of_successes_out_of_trials():
     result = sw.compare(TRIALS, DATA, cv=3)
-    assert list(result.table.index) == ["baseline", "logit", "lasso", "ridge", "gam"]
+    assert list(result.table.index) == ["baseline", "logit", "mixed", "lasso", "ridge", "gam"]
     assert result.recommended == "logit"
     shares = sw.compare("share ~ x + z", DATA, cv=3, weights="trials", task="proportion")
     assert_allclose(shares.table["deviance"], result.table["deviance"], rtol=1e-6)

@@ -154,7 +154,8 @@ def test_a_row_that_is_alone_in_its_level_leaves_other_errors_intact(data):
 def test_an_offset_is_a_known_part_of_the_response(data):
     model, twin = (sw.OLS(f).fit(data) for f in ("y ~ x + offset(z)", "I(y - z) ~ x"))
     assert_allclose(model.coef_table(), twin.coef_table())
-    assert_allclose(model.fit_stats(), twin.fit_stats())
+    assert_allclose(*(fit.fit_stats().drop("response_mean") for fit in (model, twin)))
+    assert model.fit_stats()["response_mean"] == approx(data.y.mean())
     assert_allclose(model.predict_interval(data).low, twin.predict_interval(data).low + data.z)
 
 

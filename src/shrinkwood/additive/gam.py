@@ -36,7 +36,7 @@ from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.parallel.threads import single_blas
 
 MAX_CLASSES = 50
-_USUAL_PAIRS = 5
+_USUAL_PAIRS, _USUAL_PAIR_COEFFICIENTS = 5, 600
 _MANY_GROUPS = 150  # a third of them then gives enough errors for an interval
 
 
@@ -149,6 +149,8 @@ class GAM(HasMargins, FamilyModel):
     ) -> dict[tuple[int, int], Term]:
         """Those that are clear, as far as there is room."""
         design, most = sample.design, self.interactions
+        # Classes are fitted in turn, and each pays the cube of its coefficients.
+        room = _USUAL_PAIR_COEFFICIENTS // len(fit.equations) ** 2 if most is None else np.inf
         if not (most := _USUAL_PAIRS * (not design.formula.smooths) if most is None else most):
             return {}
         sources = [set(names) for names in design.term_sources()]
@@ -159,11 +161,11 @@ class GAM(HasMargins, FamilyModel):
 
         written = [names for names in sources if len(names) > 1]
         plain = {k: term for k, term in enumerate(terms[: len(design.formula.terms)]) if term}
-        found, room = {}, MOST_COEFFICIENTS - fit.equations[0][0].block.n_full
+        found, room = {}, min(room, MOST_COEFFICIENTS - fit.equations[0][0].block.n_full)
         for first, second in clear_pairs(fit, plain, may_pair, sample, most):
             term = PairTerm((inputs[first], inputs[second]), fit.weights)
-            if (room := room - term.size) >= 0:
-                found[first, second] = term
+            if term.size <= room:
+                found[first, second], room = term, room - term.size
         if found:
             fit.add([*found.values()])
         return dict(found)

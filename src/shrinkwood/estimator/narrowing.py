@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from shrinkwood.causal.effect_model import EffectModel
     from shrinkwood.ensembles.bagging import BaggingClassifier, BaggingRegressor
     from shrinkwood.estimator.supervised import Supervised
+    from shrinkwood.linear.components.estimators import ComponentRegression
     from shrinkwood.linear.ols import OLS
     from shrinkwood.linear.regression import Regression
     from shrinkwood.linear.subsets.best import BestSubset
@@ -26,7 +27,9 @@ def predicts_effects(model: object) -> TypeGuard["EffectModel"]:
     return isinstance(model, Model) and model.protocol.capabilities.predicts_effects
 
 
-def has_coefficients(model: object) -> TypeGuard["Regression | Mixed | BestSubset | Penalized"]:
+def has_coefficients(
+    model: object,
+) -> TypeGuard["Regression | Mixed | BestSubset | Penalized | ComponentRegression"]:
     return isinstance(model, Model) and model.protocol.capabilities.has_coefficients
 
 

@@ -82,6 +82,7 @@ def regression_table(
     --------------------------------------------------
     Fixed effects: jobclass     No           Yes
     N                          3,000        3,000
+    Mean of the response     111.704       111.704
     R²                         0.038        0.115
     Within R²                               0.076
     Standard errors          Classical   Robust (HC1)

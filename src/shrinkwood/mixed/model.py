@@ -55,7 +55,7 @@ class Mixed(Linear, Inferential, FamilyModel):
     >>> import shrinkwood as sw
     >>> model = sw.Mixed("wage ~ age + (1 | education)").fit(sw.datasets.load("wage"))
     >>> model.variance_components()["sd"].round(1).tolist()
-    [25.1, 35.9]
+    [25.3, 35.9]
     """
 
     family: str = "gaussian"

@@ -88,7 +88,7 @@ class Page:
             page=self,
             language=current(),
             as_html=lambda table: _with_breaks(as_html(table.capped(MOST_ROWS))),
-            kind=lambda block: type(block).__name__,
+            kind=_kind,
             words={
                 "report": _("Report"),
                 "how_well": _("How well"),
@@ -126,3 +126,8 @@ def pictured(
         if pool.is_serial:
             pool.finish()
     yield picture
+
+
+def _kind(block: Block) -> str:
+    """As the template tells blocks apart. Any table counts as a plain one."""
+    return "ResultTable" if isinstance(block, ResultTable) else type(block).__name__

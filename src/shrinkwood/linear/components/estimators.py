@@ -73,6 +73,8 @@ class ComponentRegression(Linear, Regressor):
                 "Components are those of centred columns, so the model needs an intercept. Leave"
                 " out the - 1."
             )
+        if sample.n < 2:
+            raise ShrinkwoodError("Components need at least two rows, but there is 1 sample.")
         counts = self._counts(sample)
         folds = make_folds(self.cv, sample, self._seed()) if len(counts) > 1 else []
         with single_blas:
