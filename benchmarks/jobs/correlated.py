@@ -53,6 +53,7 @@ def group_lasso():
         import adelie
 
         settings = {"groups": np.arange(0, 400, 4), "n_threads": 2, "progress_bar": False}
+        settings["min_ratio"] = 1e-2  # its default path ends before the best penalty
         return adelie.cv_grpnet(X, adelie.glm.gaussian(y), n_folds=10, seed=0, **settings)
 
     call = 'cv.gglasso(X, y, rep(1:100, each = 4), pred.loss = "L2", foldid = fold + 1)'

@@ -8,7 +8,7 @@ from shrinkwood.causal.study import Study
 from shrinkwood.design.groups import by_columns, group_in_words, joined
 from shrinkwood.language import _, deferred, localised, number, quote
 from shrinkwood.plot import causal as plot
-from shrinkwood.reporting.analysis.overview import balance_table
+from shrinkwood.reporting.analysis.balance import balance_table
 from shrinkwood.reporting.naming import roughly, share, titled_column
 from shrinkwood.reporting.page import Block, Heading, Section, pictured
 from shrinkwood.results.p_values import p_value_text

@@ -36,7 +36,8 @@ class Standardised:
         """From those of the columns and then the response."""
         mean, cross = joint.mean, joint.cross
         scale = _scale(cross.diagonal()[:-1], mean[:-1], joint.weight, standardize)
-        gram = cross[:-1, :-1] * scale * scale[:, None]
+        gram = cross[:-1, :-1] * scale
+        gram *= scale[:, None]
         return cls(mean[:-1], scale, mean[-1], cross[-1, :-1] * scale, cross[-1, -1], gram)
 
     @classmethod

@@ -86,6 +86,9 @@ class ComponentRegression(Linear, Regressor):
                 self._tune(sample, folds, counts, training_of)
             self._keep(columns, directions)
 
+    def _jobs_for(self, sample: Sample) -> int | None:
+        return self.n_jobs if sample.n * len(sample.design.names) >= _THREADED_FROM_CELLS else 1
+
     def _counts(self, sample: Sample) -> np.ndarray:
         """The numbers of components to try, in rising order."""
         if self.n_components is None:
@@ -123,7 +126,7 @@ class ComponentRegression(Linear, Regressor):
             training, test = sample.split(*folds[k])
             return of_sample(training, sample.weights_or_ones[folds[k][0]]), test
 
-        parts = _moments_by_fold(sample, folds)
+        parts = _moments_by_fold(sample, folds, self._jobs_for(sample))
         if parts is None:
             return of_sample(sample, sample.weights_or_ones), relearned
         others = complements(parts)
@@ -146,10 +149,7 @@ class ComponentRegression(Linear, Regressor):
             intercepts = columns.mean_response - columns.mean @ slopes
             return _target(test)[:, None] - (test.matrix() @ slopes + intercepts)
 
-        is_large = sample.n * len(sample.design.names) >= _THREADED_FROM_CELLS
-        residuals = thread_map(
-            held_out_residuals, range(len(folds)), n_jobs=self.n_jobs if is_large else 1
-        )
+        residuals = thread_map(held_out_residuals, range(len(folds)), n_jobs=self._jobs_for(sample))
         weights = [sample.weights_or_ones[test] for _train, test in folds]
         losses = [w @ fold**2 / w.sum() for w, fold in zip(weights, residuals, strict=True)]
         mean, error = cv_curve(np.array(losses), np.array([w.sum() for w in weights]))
@@ -223,7 +223,7 @@ def _too_many(count: int, rank: int) -> ShrinkwoodError:
     )
 
 
-def _moments_by_fold(sample: Sample, folds: list[Fold]) -> list[Moments] | None:
+def _moments_by_fold(sample: Sample, folds: list[Fold], n_jobs: int | None) -> list[Moments] | None:
     """Those of each fold's held-out rows, where the others' add up to its training rows'."""
     width = len(sample.design.names)
     if len(folds) < 2 or sample.design.learns or width > sample.n:
@@ -233,7 +233,9 @@ def _moments_by_fold(sample: Sample, folds: list[Fold]) -> list[Moments] | None:
     if not (is_partition and is_complement) or 3 * len(folds) * width**2 > _MOST_HELD_CELLS:
         return None
     matrix, y = sample.matrix(), _target(sample)
-    return [joint_moments(matrix, y, sample.weights, rows=test) for _train, test in folds]
+    return thread_map(
+        lambda fold: joint_moments(matrix, y, sample.weights, rows=fold[1]), folds, n_jobs=n_jobs
+    )
 
 
 class PCR(ComponentRegression):
