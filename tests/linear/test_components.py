@@ -36,3 +36,11 @@ def test_all_the_components_are_least_squares(kind):
 def test_more_components_than_the_rank(kind):
     with pytest.raises(sw.ShrinkwoodError, match="rank of the centred columns, which is at most 2"):
         kind("lpsa ~ age + lcp + I(age + lcp)", n_components=3).fit(DATA)
+
+
+@pytest.mark.parametrize("model", [sw.PLS(n_components=1), sw.Lasso(lam=0.1)])
+def test_a_model_without_errors_is_a_column_of_a_table(model):
+    model.set_params(formula="lpsa ~ lcavol + age").fit(DATA)
+    text = str(sw.regression_table([sw.OLS("lpsa ~ lcavol").fit(DATA), model]))
+    (line,) = (line for line in text.splitlines() if line.startswith("lcavol"))
+    assert line.split()[-1] == f"{model.coef_[0]:.3f}"

@@ -13,6 +13,7 @@ from shrinkwood.design.groups import group_in_words
 from shrinkwood.design.wording import Coefficient, Part, Wording, coefficients_of
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.base import Model
+from shrinkwood.estimator.narrowing import has_coefficients
 from shrinkwood.inference.estimates import EstimatesTable, Subject
 from shrinkwood.inference.reported import Reportable, ReportedFit, Tabulated
 from shrinkwood.inference.wald import as_ratios
@@ -173,9 +174,11 @@ def _table_of(source: object) -> pd.DataFrame:
         table = source.to_frame(source.name if isinstance(source.name, str) else _("Estimate")).T
     elif not isinstance(source, pd.DataFrame) and isinstance(source, Tabulated):
         table = source.table
+    elif has_coefficients(source):  # selected or shrunk, and so without errors
+        table = source.coef_table()
     if not isinstance(table, pd.DataFrame) or "estimate" not in table:
         raise ShrinkwoodError(
-            "regression_table takes fitted models with standard errors, such as OLS, GLM or Cox,"
+            "regression_table takes fitted models with coefficients, such as OLS, GLM or Cox,"
             " or tables with a column 'estimate', and not this {name}.",
             name=type(source).__name__,
         )
