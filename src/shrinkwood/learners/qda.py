@@ -85,7 +85,10 @@ class QDA(ShrunkCovariances):
     S is the pooled covariance, so `penalty=0` is R's MASS::qda, and `penalty=1` is MASS::lda.
 
     Args:
-        penalty: as for `LDA`, whose attributes it has.
+        penalty: as for `LDA`.
+
+    Attributes:
+        penalty_, priors_, means_, tuning_: as for `LDA`.
 
     >>> import shrinkwood as sw
     >>> model = sw.QDA("y ~ x", penalty=0).fit({"x": [-1, 0, 1, -9, 0, 9], "y": list("aaabbb")})

@@ -47,7 +47,9 @@ def tree_values(parts: Sum, game: Game, n_jobs: int | None) -> np.ndarray | None
         return values
 
     blocks = []
-    size = np.clip(_CELLS_PER_TASK // (n_outputs * len(place)), 1, _ROWS_PER_TASK)
+    # Each block reads the whole background, so none should be much shorter than that.
+    most = max(_ROWS_PER_TASK, len(weights))
+    size = np.clip(_CELLS_PER_TASK // (n_outputs * len(place)), 1, most)
     for block in row_blocks(game.rows.n, int(size)):
         rows = _by_column(game.rows.take(block), used)
         steps = (rows.shape[1] + len(weights)) * len(column)

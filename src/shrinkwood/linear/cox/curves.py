@@ -61,6 +61,7 @@ class SurvivalCurves(pd.DataFrame):
     def of(
         cls, columns: dict[str, Any], design: Design, entries: dict[tuple[str, ...], np.ndarray]
     ) -> "SurvivalCurves":
+        """How `kaplan_meier` makes them, with the design and the late entries behind them."""
         curves = cls(columns)
         curves._design, curves._entries = design, entries
         return curves
