@@ -42,7 +42,7 @@ def clear_pairs(
     least_gain = _LEAST_GAIN * fit.deviance * scores.shape[1] / len(fit.y)
     groups = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
     found: list[tuple[int, int]] = []
-    for first, second in ranked[: _TRIED_PER_PAIR * most]:
+    for n_tried, (first, second) in enumerate(ranked[: _TRIED_PER_PAIR * most], 1):
         margins = np.c_[np.ones(scores.shape[1]), contrasts[first], contrasts[second]]
         products = row_products(contrasts[first], contrasts[second])
         p_values, gain, explained = [], 0.0, []
@@ -58,7 +58,7 @@ def clear_pairs(
         if min(p_values) * len(p_values) * len(ranked) < _LEVEL and gain > least_gain:
             found.append((first, second))
             scores -= explained
-        if len(found) == most:
+        if len(found) == most or (n_tried >= 2 * _TRIED_PER_PAIR and not found):
             break
     return found
 
