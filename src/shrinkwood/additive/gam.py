@@ -149,9 +149,12 @@ class GAM(HasMargins, FamilyModel):
     ) -> dict[tuple[int, int], Term]:
         """Those that are clear, as far as there is room."""
         design, most = sample.design, self.interactions
-        # Classes are fitted in turn, and each pays the cube of its coefficients.
-        room = _USUAL_PAIR_COEFFICIENTS // len(fit.equations) ** 2 if most is None else np.inf
-        if not (most := _USUAL_PAIRS * (not design.formula.smooths) if most is None else most):
+        room = MOST_COEFFICIENTS - fit.equations[0][0].block.n_full
+        if most is None:
+            most = 0 if design.formula.smooths else _USUAL_PAIRS
+            # Classes are fitted in turn, and each pays the cube of its coefficients.
+            room = min(room, _USUAL_PAIR_COEFFICIENTS // len(fit.equations) ** 2)
+        if not most:
             return {}
         sources = [set(names) for names in design.term_sources()]
 
@@ -161,14 +164,14 @@ class GAM(HasMargins, FamilyModel):
 
         written = [names for names in sources if len(names) > 1]
         plain = {k: term for k, term in enumerate(terms[: len(design.formula.terms)]) if term}
-        found, room = {}, min(room, MOST_COEFFICIENTS - fit.equations[0][0].block.n_full)
+        found: dict[tuple[int, int], Term] = {}
         for first, second in clear_pairs(fit, plain, may_pair, sample, most):
             term = PairTerm((inputs[first], inputs[second]), fit.weights)
             if term.size <= room:
                 found[first, second], room = term, room - term.size
         if found:
             fit.add([*found.values()])
-        return dict(found)
+        return found
 
     def _keep_errors(self, sample: Sample, fit: AdditiveFit) -> None:
         """Leaving one row out costs little. Leaving groups out takes more fits."""
@@ -318,7 +321,8 @@ class GAM(HasMargins, FamilyModel):
                 " standard deviation of a term's effect, on the scale of the link."
             )
         ]
-        widths = zip(design.term_names, parts.kinds, np.diff(design.layout.starts), strict=False)
+        kinds = parts.kinds[: len(design.term_names)]  # the pairs that were found come after
+        widths = zip(design.term_names, kinds, np.diff(design.layout.starts), strict=True)
         if cut := [name for name, kind, n in widths if kind == "columns" and n > MOST_COLUMNS]:
             notes.append(
                 _(

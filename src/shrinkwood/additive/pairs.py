@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from shrinkwood.additive.fitting import AdditiveFit
-from shrinkwood.additive.shapes import row_products
+from shrinkwood.additive.shapes import tensor_products
 from shrinkwood.additive.terms import CurveTerm, FactorTerm, Term
 from shrinkwood.design.sample import Sample
 from shrinkwood.numerics.distances import group_sums
@@ -44,7 +44,7 @@ def clear_pairs(
     found: list[tuple[int, int]] = []
     for n_tried, (first, second) in enumerate(ranked[: _TRIED_PER_PAIR * most], 1):
         margins = np.c_[np.ones(scores.shape[1]), contrasts[first], contrasts[second]]
-        products = row_products(contrasts[first], contrasts[second])
+        products = tensor_products(contrasts[first], contrasts[second])
         p_values, gain, explained = [], 0.0, []
         for score, information in zip(scores, informations, strict=True):
             columns = _orthonormal_residuals(products, margins, information)

@@ -96,12 +96,11 @@ class PairShape:
     errors: Annotated[np.ndarray, "cells, equations"]
 
     def columns(self, inputs: Any) -> np.ndarray:
-        bases = (m.at(term.values) for m, term in zip(self.margins, inputs, strict=True))
-        return np.asarray(row_products(*bases)[:, self.order] - self.means)
+        return np.asarray(products_at(self.margins, inputs)[:, self.order] - self.means)
 
     def factors(self, inputs: Any) -> tuple[np.ndarray, np.ndarray]:
         """The first margin's functions, and their slopes where the second margin is."""
-        first, second = (m.at(term.values) for m, term in zip(self.margins, inputs, strict=True))
+        first, second = _bases_at(self.margins, inputs)
         slopes = self.effects[np.argsort(self.order)].reshape(first.shape[1], second.shape[1], -1)
         return first, np.tensordot(second, slopes, (1, 1))
 
@@ -110,8 +109,8 @@ class PairShape:
         return np.asarray(products - self.means @ self.effects)
 
     def at_cells(self) -> np.ndarray:
-        products = np.kron(*(margin.basis for margin in self.margins))
-        return np.asarray((products[:, self.order] - self.means) @ self.effects)
+        products = products_at_cells(self.margins)[:, self.order]
+        return np.asarray((products - self.means) @ self.effects)
 
     def check(self) -> None:
         cells, count = np.multiply(*(margin.basis.shape for margin in self.margins))
@@ -131,7 +130,20 @@ def interpolated(basis: np.ndarray, positions: np.ndarray) -> np.ndarray:
     return columns
 
 
-def row_products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _bases_at(margins: tuple[Margin, Margin], inputs: Any) -> list[np.ndarray]:
+    return [margin.at(term.values) for margin, term in zip(margins, inputs, strict=True)]
+
+
+def products_at(margins: tuple[Margin, Margin], inputs: Any) -> np.ndarray:
+    """Those of the margins' functions, at the rows of the two terms' `inputs`."""
+    return tensor_products(*_bases_at(margins, inputs))
+
+
+def products_at_cells(margins: tuple[Margin, Margin]) -> np.ndarray:
+    return np.kron(*(margin.basis for margin in margins))
+
+
+def tensor_products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Each column of one times each of the other."""
     products = first[:, :, None] * second[:, None]
     return products.reshape(len(first), first.shape[1] * second.shape[1])

@@ -16,7 +16,8 @@ from shrinkwood.additive.shapes import (
     Shape,
     dense_columns,
     interpolated,
-    row_products,
+    products_at,
+    products_at_cells,
 )
 from shrinkwood.additive.splines import basis_of, grid_of
 
@@ -200,7 +201,7 @@ class PairTerm(Term):
     kind = "pair"
 
     def __init__(self, inputs: tuple[TermInput, TermInput], weights: np.ndarray) -> None:
-        self.values = [term.values for term in inputs]
+        self.inputs = inputs
         is_marked = any(term.is_marked for term in inputs)
         n_curves = sum(term.kind == "numbers" and term.is_marked >= is_marked for term in inputs)
         n_knots = _PAIR_KNOTS.get((is_marked, n_curves), 0)
@@ -211,22 +212,22 @@ class PairTerm(Term):
         part_of = (parts[:, None] * len(other_sizes) + other_parts).ravel()
         self.margins, self.order = (first, second), np.argsort(part_of, kind="stable")
         self.penalties = [TermPenalty("pair", size) for size in np.bincount(part_of).tolist()]
-        across, down = (m.nearest(v) for m, v in zip(self.margins, self.values, strict=True))
+        across, down = first.nearest(inputs[0].values), second.nearest(inputs[1].values)
         n_cells = len(first.basis) * len(second.basis)
         cells = across * len(second.basis) + down
         self.shares = np.bincount(cells, weights, n_cells) / weights.sum()
 
     @cached_property
     def _at_cells(self) -> np.ndarray:
-        return np.kron(*(margin.basis for margin in self.margins))[:, self.order]
+        return products_at_cells(self.margins)[:, self.order]
 
     @cached_property
     def _means(self) -> np.ndarray:
         return np.asarray(self.shares @ self._at_cells)
 
     def columns(self, rows: np.ndarray | slice) -> np.ndarray:
-        bases = (m.at(v[rows]) for m, v in zip(self.margins, self.values, strict=True))
-        return np.asarray(row_products(*bases)[:, self.order] - self._means)
+        inputs = [term._replace(values=term.values[rows]) for term in self.inputs]
+        return np.asarray(products_at(self.margins, inputs)[:, self.order] - self._means)
 
     def mean_squares(self, shape: Shape) -> np.ndarray:
         return np.asarray(self.shares @ ((self._at_cells - self._means) @ shape.effects) ** 2)
