@@ -19,7 +19,7 @@ from shrinkwood.interpretation.bootstrap.intervals import Bootstrap
 from shrinkwood.interpretation.publishing.equation import Equation
 from shrinkwood.interpretation.publishing.points import Points
 from shrinkwood.linear.cox.curves import SurvivalCurves
-from shrinkwood.reporting.assembly import Report
+from shrinkwood.reporting.result import Report
 from shrinkwood.unsupervised.description import Description
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "reference.md"

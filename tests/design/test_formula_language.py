@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import shrinkwood as sw
-from shrinkwood.design.formula.terms import read_formula
+from shrinkwood.design.formula.algebra import read_formula
 from shrinkwood.design.intake import new_sample, training_sample
 from tests.support import small_table
 

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import shrinkwood as sw
 from benchmarks.mixed_models import coverage_of
 from shrinkwood.cli import app
-from shrinkwood.design.formula.terms import read_formula
+from shrinkwood.design.formula.algebra import read_formula
 from shrinkwood.mixed import pattern
 
 SLOPES = "Reaction ~ Days + (Days | Subject)"

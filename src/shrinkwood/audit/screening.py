@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.formula.algebra import read_formula
 from shrinkwood.design.formula.syntax import named_columns, quoted, without_columns
-from shrinkwood.design.formula.terms import read_formula
 from shrinkwood.design.frames.table import Table
 from shrinkwood.language import _, number, quote
 

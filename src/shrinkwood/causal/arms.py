@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from shrinkwood.design.formula.algebra import response_of
 from shrinkwood.design.formula.expressions import Expression, column, without_factor
-from shrinkwood.design.formula.terms import response_of
 from shrinkwood.design.frames.table import label
 from shrinkwood.design.response.kinds import Numbers, baseline_among, class_order
 from shrinkwood.design.sample import Sample

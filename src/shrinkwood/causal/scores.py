@@ -10,7 +10,7 @@ from scipy.special import stdtr
 
 from shrinkwood.design.columns import Columns, Schema
 from shrinkwood.design.design import Design
-from shrinkwood.design.formula.terms import read_formula
+from shrinkwood.design.formula.algebra import read_formula
 from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError

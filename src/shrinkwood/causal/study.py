@@ -20,8 +20,8 @@ from shrinkwood.causal.fixed_effects import confounds
 from shrinkwood.causal.forest import CausalForest
 from shrinkwood.causal.policy import Policy, check_settings
 from shrinkwood.causal.sensitivity import ERASES_ESTIMATE, ERASES_SIGNIFICANCE
+from shrinkwood.design.formula.algebra import read_formula
 from shrinkwood.design.formula.syntax import named_columns, quoted
-from shrinkwood.design.formula.terms import read_formula
 from shrinkwood.design.frames.table import Table, label
 from shrinkwood.design.groups import By, by_columns
 from shrinkwood.design.sample import Sample

@@ -145,8 +145,8 @@ def set_up(
     sampling: SurveyOptions,
 ) -> "Model":
     """The model that the options describe, not yet fitted."""
+    from shrinkwood.design.formula.algebra import response_of
     from shrinkwood.design.formula.syntax import parse_syntax
-    from shrinkwood.design.formula.terms import response_of
     from shrinkwood.design.frames.table import is_dask
     from shrinkwood.design.intake import training_sample
     from shrinkwood.design.roles import Roles

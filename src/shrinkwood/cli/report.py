@@ -294,7 +294,7 @@ def _new_rows(
 
     from shrinkwood.cli.predictions import column_types
     from shrinkwood.design.columns import infer_schema, read_columns
-    from shrinkwood.design.formula.terms import read_formula, response_of
+    from shrinkwood.design.formula.algebra import read_formula, response_of
     from shrinkwood.design.frames.table import Table
     from shrinkwood.evaluation.cross_validation.related_rows import screen_related_rows
     from shrinkwood.tables.options import Options

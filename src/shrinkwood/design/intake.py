@@ -19,11 +19,12 @@ from shrinkwood.design.columns import (
     settle_levels,
 )
 from shrinkwood.design.design import Design
+from shrinkwood.design.formula.algebra import read_formula
 from shrinkwood.design.formula.comparisons import check_compared, on_local_clock
 from shrinkwood.design.formula.cut import lacks_breaks, with_breaks
 from shrinkwood.design.formula.expressions import without_factor
 from shrinkwood.design.formula.misreadings import follow_up_error
-from shrinkwood.design.formula.terms import Formula, read_formula
+from shrinkwood.design.formula.terms import Formula
 from shrinkwood.design.formula.transforms import evaluate, rows_reading
 from shrinkwood.design.frames.containers import frame_of_cells
 from shrinkwood.design.frames.table import Table, as_frame, as_matrix

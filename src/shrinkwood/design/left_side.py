@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.design import Design
+from shrinkwood.design.formula.algebra import response_of
 from shrinkwood.design.formula.expressions import BASES, Expression, without_factor
 from shrinkwood.design.formula.syntax import quoted, with_response
-from shrinkwood.design.formula.terms import response_of
 from shrinkwood.design.formula.transforms import (
     EmpiricalDistribution,
     State,

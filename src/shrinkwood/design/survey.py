@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.formula.algebra import response_of
 from shrinkwood.design.formula.expressions import Expression
-from shrinkwood.design.formula.terms import response_of
 from shrinkwood.design.frames.table import label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.runtime.records import saved

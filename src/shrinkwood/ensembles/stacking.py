@@ -10,8 +10,8 @@ import pandas as pd
 from scipy.sparse import issparse
 from sklearn.base import clone
 
+from shrinkwood.design.formula.algebra import read_formula, response_of
 from shrinkwood.design.formula.syntax import named_columns
-from shrinkwood.design.formula.terms import read_formula, response_of
 from shrinkwood.design.frames.containers import as_column
 from shrinkwood.design.intake import training_sample
 from shrinkwood.design.response.kinds import Task

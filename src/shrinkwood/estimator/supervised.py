@@ -11,7 +11,7 @@ from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
 from shrinkwood.design.averaging import over_unknown_levels
-from shrinkwood.design.formula.terms import response_of
+from shrinkwood.design.formula.algebra import response_of
 from shrinkwood.design.frames.containers import as_column
 from shrinkwood.design.intake import training_sample
 from shrinkwood.design.response.kinds import Task, baseline_index

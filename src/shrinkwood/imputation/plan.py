@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from shrinkwood.design.formula.algebra import read_formula
 from shrinkwood.design.formula.syntax import quoted
-from shrinkwood.design.formula.terms import read_formula
 from shrinkwood.design.frames.table import Table
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.imputation.variables import absorbed_columns, columns_needed

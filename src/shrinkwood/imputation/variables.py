@@ -11,8 +11,9 @@ from typing import Literal, NamedTuple, cast
 import numpy as np
 
 from shrinkwood.audit.screening import screen
+from shrinkwood.design.formula.algebra import read_formula
 from shrinkwood.design.formula.syntax import quoted
-from shrinkwood.design.formula.terms import Formula, read_formula
+from shrinkwood.design.formula.terms import Formula
 from shrinkwood.design.frames.infinity import infinity_error
 from shrinkwood.design.frames.table import Table, as_factor, as_numbers
 from shrinkwood.design.intake import training_sample

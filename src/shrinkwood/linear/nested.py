@@ -10,8 +10,8 @@ import pandas as pd
 from scipy.linalg import null_space
 from sklearn.base import clone
 
+from shrinkwood.design.formula.algebra import response_of
 from shrinkwood.design.formula.syntax import parse_syntax
-from shrinkwood.design.formula.terms import response_of
 from shrinkwood.design.response.censored_times import Survival
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice

@@ -1,5 +1,6 @@
 """The report: an HTML page, a JSON result and a few lines for the terminal."""
 
-from shrinkwood.reporting.assembly import Report, report
+from shrinkwood.reporting.assembly import report
+from shrinkwood.reporting.result import Report
 
 __all__ = ["Report", "report"]

@@ -1,9 +1,7 @@
 """From a formula and a table to a finished report."""
 
-import html
-import json
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from functools import partial
 from os import PathLike
 from typing import Any, NamedTuple
@@ -11,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.formula.algebra import read_formula, response_of
 from shrinkwood.design.formula.syntax import named_columns, without_columns
-from shrinkwood.design.formula.terms import read_formula, response_of
 from shrinkwood.design.frames.table import Table, label
 from shrinkwood.design.groups import By, by_columns
 from shrinkwood.design.intake import as_table
@@ -21,7 +19,6 @@ from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, listed
 from shrinkwood.estimator.base import Model
-from shrinkwood.evaluation.compare.comparison import Comparison
 from shrinkwood.evaluation.compare.run import compare
 from shrinkwood.evaluation.cross_validation.all_rows import Sampling
 from shrinkwood.evaluation.cross_validation.subsample import table_to_analyse
@@ -37,6 +34,7 @@ from shrinkwood.reporting.examples import examples_section
 from shrinkwood.reporting.models import coefficients_section, figures_section, recommended_section
 from shrinkwood.reporting.naming import records
 from shrinkwood.reporting.page import Page, Section
+from shrinkwood.reporting.result import Report
 from shrinkwood.reporting.selection import selection_section
 from shrinkwood.reporting.validation import Validation
 from shrinkwood.runtime.progress import progress
@@ -47,49 +45,6 @@ class _DecisionOptions(NamedTuple):
     by: By | None
     threshold: float | None
     costs: Costs | None
-
-
-@dataclass(frozen=True, repr=False)
-class Report:
-    """What `report` returns.
-
-    Attributes:
-        html: the page.
-        result: what `--json` writes, as plain data.
-        models: by name, each model fitted on all rows, or on the sample that `result` states.
-        comparison: what `compare` returned; None for a one-sided formula.
-        threshold: the probability from which `model` answers with the positive class, if asked.
-    """
-
-    html: str
-    result: dict[str, Any]
-    models: Mapping[str, Model]
-    comparison: Comparison | None
-    page: Page
-    threshold: float | None = None
-
-    @property
-    def model(self) -> Model:
-        """The recommended model, or the k-means of a one-sided formula."""
-        model: Any = self.models[self.result["recommended"]]
-        return model if self.threshold is None else model.with_threshold(self.threshold)
-
-    def to_json(self) -> str:
-        """`result`, as the text that `--json` writes."""
-        return json.dumps(self.result, ensure_ascii=False, indent=2, allow_nan=False) + "\n"
-
-    def __repr__(self) -> str:
-        cautions = (f"- {title}. {message}" for _kind, title, message in self.page.findings)
-        return "\n".join([*self.page.lead, *cautions])
-
-    def _repr_html_(self) -> str:
-        """In a frame, so that the page and the notebook keep their own styles."""
-        # Without a base, the page's links to its sections would load the notebook in the frame.
-        page = self.html.replace("<head>", '<head><base href="about:srcdoc">', 1)
-        return (
-            f'<iframe title="{html.escape(self.page.headline)}" srcdoc="{html.escape(page)}"'
-            ' sandbox style="width: 100%; height: 46rem; border: 0"></iframe>'
-        )
 
 
 _Answer = tuple[Report, Callable[[], list[Section]]]

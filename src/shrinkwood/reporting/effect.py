@@ -5,7 +5,7 @@ from typing import Any
 
 from shrinkwood.causal.sensitivity import ERASES_ESTIMATE
 from shrinkwood.causal.study import Study, study_effect
-from shrinkwood.design.formula.terms import response_of
+from shrinkwood.design.formula.algebra import response_of
 from shrinkwood.design.frames.table import Table
 from shrinkwood.design.left_side import with_positive
 from shrinkwood.design.structure.units import Structure

@@ -129,8 +129,8 @@ def _check_columns(folder: Folder, names: dict[Path, list[str]], exactly: bool =
 
 def response_values(formula: str, table: Any) -> tuple[str, "pd.DataFrame"]:
     """The formula without predictors, and enough of the response's values to tell its task."""
+    from shrinkwood.design.formula.algebra import response_of
     from shrinkwood.design.formula.syntax import quoted
-    from shrinkwood.design.formula.terms import response_of
     from shrinkwood.design.frames.table import Table
     from shrinkwood.runtime.parallel.cluster import computed
 

@@ -28,7 +28,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.formula.terms import Formula, read_formula
+from shrinkwood.design.formula.algebra import read_formula
+from shrinkwood.design.formula.terms import Formula
 from shrinkwood.design.frames.table import Table, as_numbers
 from shrinkwood.design.structure.column_names import (
     mentions_time,

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
+from shrinkwood.design.formula.algebra import response_of
 from shrinkwood.design.formula.expressions import without_factor
 from shrinkwood.design.formula.syntax import quoted, with_response, without_smooths
-from shrinkwood.design.formula.terms import response_of
 from shrinkwood.design.frames.table import Table
 from shrinkwood.design.intake import training_sample
 from shrinkwood.design.roles import Roles, is_same_role

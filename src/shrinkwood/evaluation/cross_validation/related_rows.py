@@ -5,8 +5,8 @@ from numbers import Integral
 from typing import NamedTuple
 
 from shrinkwood.audit.screening import SetAside, screen
+from shrinkwood.design.formula.algebra import read_formula
 from shrinkwood.design.formula.syntax import named_columns, quoted
-from shrinkwood.design.formula.terms import read_formula
 from shrinkwood.design.frames.table import Table
 from shrinkwood.design.roles import Roles
 from shrinkwood.design.structure.units import Structure

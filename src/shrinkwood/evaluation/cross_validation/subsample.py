@@ -16,9 +16,10 @@ import pandas as pd
 
 from shrinkwood.design.columns import Schema, infer_schema
 from shrinkwood.design.design import Design
+from shrinkwood.design.formula.algebra import read_formula
 from shrinkwood.design.formula.cut import lacks_breaks
 from shrinkwood.design.formula.expressions import LAGS, Expression, column, without_factor
-from shrinkwood.design.formula.terms import Formula, read_formula
+from shrinkwood.design.formula.terms import Formula
 from shrinkwood.design.formula.transforms import evaluate, learns
 from shrinkwood.design.frames.infinity import first_infinity
 from shrinkwood.design.frames.table import Origin, Table, as_factor, is_dask, label, refuse_dask
