@@ -43,6 +43,19 @@ class Job:
 
 
 JOBS: dict[str, Job] = {}
+_input_number = 0
+
+
+def runners_on_input(job: Job, number: int) -> dict[str, Runner]:
+    """The job's runners on one of its inputs, each of which is drawn from other seeds."""
+    global _input_number
+    _input_number = number
+    return job.runners()
+
+
+def generator(stream: int = 0) -> np.random.Generator:
+    """What a job draws its input from."""
+    return np.random.default_rng(1000 * _input_number + stream)
 
 
 def job(name: str, *, quality: str = "", floor: float = 1.0, goal: float | None = None):

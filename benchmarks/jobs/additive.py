@@ -5,12 +5,12 @@ import pandas as pd
 from scipy.special import expit
 
 import shrinkwood as sw
-from benchmarks.harness import job, python, r
+from benchmarks.harness import generator, job, python, r
 
 
 def curves(n, seed, is_binary):
     """Six curves, two lines and four columns of noise; uniform, Gaussian and skewed."""
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
     X = np.hstack([rng.random((n, 4)), rng.normal(size=(n, 4)), rng.lognormal(0, 0.7, (n, 4))])
     signal = np.sin(6 * X[:, 0]) + np.exp(-40 * (X[:, 1] - 0.4) ** 2) + X[:, 2] - 2
     signal += np.tanh(2 * X[:, 4]) + X[:, 5] ** 2 / 4 + X[:, 6] / 2

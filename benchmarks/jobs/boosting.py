@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 import shrinkwood as sw
-from benchmarks.harness import job, python
+from benchmarks.harness import generator, job, python
 from shrinkwood.families.losses import log_loss, poisson_deviance, squared_error
 
 
 def _table(n, p, loss, seed):
     """Friedman's smooth signal in five of the columns, seen through the noise of a loss."""
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
     X = rng.uniform(size=(n, p))
     x = X.T
     signal = 10 * np.sin(np.pi * x[0] * x[1]) + 20 * (x[2] - 0.5) ** 2 + 10 * x[3] + 5 * x[4]
@@ -148,7 +148,7 @@ def small_tuned():
 def formula():
     """100 trees on a table with gaps and factors of 5, 30 and 200 levels, 100,000 × 13"""
     X, y = _table(150_000, 10, "squared", 0)
-    rng = np.random.default_rng(1)
+    rng = generator(1)
     table = pd.DataFrame(np.where(rng.uniform(size=X.shape) < 0.05, np.nan, X)).add_prefix("x")
     for n_levels in (5, 30, 200):
         level = rng.integers(n_levels, size=len(y))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 import shrinkwood as sw
-from benchmarks.harness import job, python
+from benchmarks.harness import generator, job, python
 
 MODELS = ["baseline", "ols", "lasso", "ridge", "tree", "forest", "boosting"]
 
@@ -52,7 +52,7 @@ def hitters():
 @job("compare-large", quality="best RMSE", floor=3)
 def large():
     """Seven models, 5 nested folds, 50,000 × 30."""
-    rng = np.random.default_rng(0)
+    rng = generator()
     X = rng.normal(size=(50_000, 30))
     y = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + X[:, 3:8].sum(axis=1) / 2
     return _runners(pd.DataFrame(X).add_prefix("x").assign(y=y + rng.normal(size=len(y))), 5)

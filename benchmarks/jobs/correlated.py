@@ -38,7 +38,7 @@ def pls():
 @job("group-lasso", quality="least cross-validated MSE", floor=3, goal=8)
 def group_lasso():
     """20,000 rows, 100 factors of 5 levels, 100 penalties, 10 folds"""
-    rng = np.random.default_rng(0)
+    rng = harness.generator()
     codes, effects = rng.integers(5, size=(20_000, 100)), 0.3 * rng.normal(size=(10, 5))
     y = effects[np.arange(10), codes[:, :10]].sum(axis=1) + rng.normal(size=len(codes))
     table = pd.DataFrame(codes).add_prefix("f").astype("category").assign(y=y)

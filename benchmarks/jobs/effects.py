@@ -4,13 +4,13 @@ import numpy as np
 from scipy.special import expit
 
 import shrinkwood as sw
-from benchmarks.harness import job, python
+from benchmarks.harness import generator, job, python
 
 
 @job("dml", quality="distance to the true effect", floor=2.5, goal=5)
 def boosting():
     """Two arms, 5 folds, each side's default boosting, 50,000 × 30"""
-    random = np.random.default_rng(0)
+    random = generator()
     X = random.normal(size=(50_000, 30))
     curve = np.sin(2 * X[:, 0]) + np.abs(X[:, 1]) - 0.8 + X[:, 2] * X[:, 3] / 2
     d = (random.random(len(X)) < expit(0.7 * curve)).astype(int)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import shrinkwood as sw
-from benchmarks.harness import job, python
+from benchmarks.harness import generator, job, python
 
 FLOOR = 1 / 1.5
 
@@ -48,12 +48,12 @@ def race_predict(table: pd.DataFrame, model, **dialect):
 
 
 def numbers(n: int, p: int) -> pd.DataFrame:
-    values = np.random.default_rng(0).normal(size=(n, p)).round(6)
+    values = generator().normal(size=(n, p)).round(6)
     return pd.DataFrame(values).add_prefix("x")
 
 
 def survey(n: int, p: int = 13) -> pd.DataFrame:
-    rng = np.random.default_rng(1)
+    rng = generator(1)
     return numbers(n, p).assign(
         count=rng.integers(0, 1000, n),
         region=rng.choice(["Québec", "Montréal", "Gaspésie"], n),
@@ -63,7 +63,7 @@ def survey(n: int, p: int = 13) -> pd.DataFrame:
 
 
 def ledger(n: int) -> pd.DataFrame:
-    days = pd.to_timedelta(np.random.default_rng(2).integers(0, 1500, n), "D")
+    days = pd.to_timedelta(generator(2).integers(0, 1500, n), "D")
     identifiers = [f"C{row:07d}" for row in range(n)]
     table = survey(n, 16)
     return table.assign(id=identifiers, date=pd.Timestamp("2020-01-01") + days)

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 
 import shrinkwood as sw
-from benchmarks.harness import job, python, r
+from benchmarks.harness import generator, job, python, r
 
 YEARS = 10
 
 
 def careers(n_workers, n_firms, share_moving, reach=None):
     """Each year some workers change firm: to any, or to one within `reach` on a line."""
-    rng = np.random.default_rng(0)
+    rng = generator()
     firms = np.empty((n_workers, YEARS), np.int64)
     firms[:, 0] = rng.integers(n_firms, size=n_workers)
     for year in range(1, YEARS):
@@ -61,5 +61,5 @@ def local_moves():
 def counts():
     """Poisson regression with three fixed effects, clustered: 1,000,000 rows"""
     data = careers(100_000, 5_000, 1.0)
-    data["y"] = np.random.default_rng(1).poisson(np.exp(data["y"] / 3))
+    data["y"] = generator(1).poisson(np.exp(data["y"] / 3))
     return runners(data, sw.GLM, "fepois", family="poisson")

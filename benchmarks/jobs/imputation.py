@@ -5,12 +5,12 @@ import pandas as pd
 from scipy.special import expit
 
 import shrinkwood as sw
-from benchmarks.harness import job, python, r
+from benchmarks.harness import generator, job, python, r
 
 
 def incomplete(n):
     """Five numbers, two factors of two levels and one of four each lack a fifth of their values."""
-    rng = np.random.default_rng(0)
+    rng = generator()
     X = rng.normal(size=(n, 15)) + 0.7 * rng.normal(size=(n, 1))
     data = pd.DataFrame(X).add_prefix("x").assign(y=X @ np.full(15, 0.3) + rng.normal(size=n))
     for name, breaks in {"x5": [0], "x6": [0.5], "x7": [-0.8, 0, 0.8]}.items():

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 import shrinkwood as sw
-from benchmarks.harness import job, python, r
+from benchmarks.harness import generator, job, python, r
 
 X = " + ".join([*(f"x{j}" for j in range(8)), "g", "h"])
 
 
 def table(n):
     """Eight numbers, two factors, twelve clusters, and a response of each kind."""
-    rng = np.random.default_rng(0)
+    rng = generator()
     data = pd.DataFrame(rng.normal(size=(n, 8))).add_prefix("x")
     data = data.assign(g=rng.choice([*"abcde"], n), h=rng.choice([*"uvw"], n))
     eta, (z1, z2, u) = 0.3 * data.x0 - 0.2 * (data.g == "b"), rng.normal(size=(3, n))

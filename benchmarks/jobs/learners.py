@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import shrinkwood as sw
-from benchmarks.harness import job, python
+from benchmarks.harness import generator, job, python
 
 
 def calibrated(model):
@@ -44,7 +44,7 @@ PAIRS = {
 
 
 def table(n, p, classes, seed):
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
     X = rng.normal(size=(n, p))
     y = (X[:, 0] + np.sin(2 * X[:, 1]) + X[:, 2] * X[:, 3] + rng.normal(size=n)) / 1.87
     return X, (y > 0).astype(int) if classes else y

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 import shrinkwood as sw
-from benchmarks.harness import job, python, r
+from benchmarks.harness import generator, job, python, r
 
 
 def correlated(n, p, rho=0.6, n_active=6):
     """Gaussian columns whose neighbours correlate at `rho`; a few of them matter."""
-    rng = np.random.default_rng(0)
+    rng = generator()
     X = rng.normal(size=(n, p))
     for j in range(1, p):
         X[:, j] = rho * X[:, j - 1] + np.sqrt(1 - rho**2) * X[:, j]
@@ -19,7 +19,7 @@ def correlated(n, p, rho=0.6, n_active=6):
 
 def survey(n):
     """Factors and a skewed number beside the Gaussian columns."""
-    rng = np.random.default_rng(1)
+    rng = generator(1)
     labels = np.array([f"level{k:02}" for k in range(12)])
     return correlated(n, 6).assign(
         age=rng.uniform(18, 80, n), region=rng.choice(labels, n), sex=rng.choice(["f", "m"], n)

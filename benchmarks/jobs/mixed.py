@@ -5,12 +5,12 @@ import pandas as pd
 from scipy.special import expit
 
 import shrinkwood as sw
-from benchmarks.harness import job, python, r
+from benchmarks.harness import generator, job, python, r
 
 
 def visits(n_rows, n_people):
     """People are seen a different number of times, at irregular dates."""
-    rng = np.random.default_rng(0)
+    rng = generator()
     person, time = np.sort(rng.integers(n_people, size=n_rows)), rng.uniform(0, 5, n_rows)
     x, noise = rng.normal(size=(2, n_rows))
     level, slope = rng.multivariate_normal([0, 0], [[1, 0.1], [0.1, 0.09]], n_people)[person].T
@@ -19,7 +19,7 @@ def visits(n_rows, n_people):
 
 
 def ratings(n_rows, n_raters, n_items):
-    rng = np.random.default_rng(0)
+    rng = generator()
     rater, item = rng.integers(n_raters, size=n_rows), rng.integers(n_items, size=n_rows)
     x, z, noise = rng.normal(size=(3, n_rows))
     eta = 0.5 * x - 0.3 * z + rng.normal(size=n_raters)[rater] + rng.normal(0, 0.6, n_items)[item]

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 import shrinkwood as sw
-from benchmarks.harness import job, python, r
+from benchmarks.harness import generator, job, python, r
 
 N_UNITS, YEARS = 50_000, 12
 
 
 def runners(formula):
-    rng = np.random.default_rng(0)
+    rng = generator()
     unit, year = np.repeat(np.arange(N_UNITS), YEARS), np.tile(np.arange(1, YEARS + 1), N_UNITS)
     start = rng.choice([0, 0, 3, 5, 6, 8, 10], N_UNITS)[unit]
     x, is_treated = rng.normal(size=N_UNITS)[unit], (start > 0) & (year >= start)

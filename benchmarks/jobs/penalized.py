@@ -52,7 +52,7 @@ def response(rng, X, family, n_active):
 
 
 def problem(n, p, family="gaussian", correlation=0.6, density=None):
-    rng = np.random.default_rng(0)
+    rng = harness.generator()
     if density:
         X = sparse.random_array((n + FRESH, p), density=density, format="csr", rng=rng)
     else:
@@ -196,7 +196,7 @@ def lasso_small_given():
 
 def prediction_race(n):
     X, y, _, _ = problem(1000, 20)
-    new = np.random.default_rng(1).standard_normal((n, 20))
+    new = harness.generator(1).standard_normal((n, 20))
     ours, theirs = sw.Lasso(lam=0.05).fit(X, y), scikit_lasso().fit(X, y)
     return {
         "shrinkwood": harness.python(lambda: ours.predict(new)),
@@ -218,7 +218,7 @@ def predict_million():
 
 def factor_race(n, levels, family="gaussian", l1_ratio=1.0):
     """Our time includes building the design from the table; glmnet is given its matrix."""
-    rng = np.random.default_rng(0)
+    rng = harness.generator()
     numbers = rng.standard_normal((n + FRESH, 5))
     table, eta = pd.DataFrame(numbers).add_prefix("x"), numbers[:, 0] + numbers[:, 1] / 2
     blocks = [sparse.csr_array(numbers)]

@@ -18,7 +18,7 @@ _R_DEVIANCE = (
 @job("lasso-cox", quality="held-out deviance", floor=3, goal=8)
 def lasso_cox():
     """5,000 × 200, 100 penalties by 10 folds, a third censored"""
-    n, random = 5000, np.random.default_rng(0)
+    n, random = 5000, harness.generator()
     X = chained_columns(random, n + FRESH, 200, 0.6)
     eta = X[:, random.choice(200, 15, replace=False)] @ random.standard_normal(15)
     time, leaves = random.exponential(np.exp(-eta / eta.std())), random.exponential(2, len(X))

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 import shrinkwood as sw
-from benchmarks.harness import job, python, r
+from benchmarks.harness import generator, job, python, r
 
 
 def lifetimes(n, p):
     """Whole days, so that times are tied; about a third are censored."""
-    rng = np.random.default_rng(0)
+    rng = generator()
     X = rng.normal(size=(n, p))
     failure = rng.exponential(365 * np.exp(X @ np.linspace(-0.3, 0.3, p)))
     end = rng.exponential(730, n)
@@ -41,7 +41,7 @@ def few_rows():
 @job("cox-start-stop", quality="log-likelihood", floor=5, goal=10)
 def late_entry():
     """Cox's regression with late entry, Efron's ties and the concordance: 200,000 × 20"""
-    data, rng = lifetimes(200_000, 20), np.random.default_rng(1)
+    data, rng = lifetimes(200_000, 20), generator(1)
     is_late = rng.random(len(data)) < 0.7
     start = np.floor(data["time"] * rng.random(len(data)) * is_late)
     return runners(data.assign(start=start), "Surv(start, time, event) ~ .")
@@ -50,7 +50,7 @@ def late_entry():
 @job("conditional-logit", quality="log-likelihood", floor=2, goal=10)
 def matched_sets():
     """The exact conditional logit: 20,000 sets of 5 rows, 10 columns"""
-    rng = np.random.default_rng(0)
+    rng = generator()
     X, sets = rng.normal(size=(100_000, 10)), np.arange(100_000) // 5
     log_odds = X @ np.linspace(-0.5, 0.5, 10) + rng.normal(-1, 1, 20_000)[sets]
     data = pd.DataFrame(X).add_prefix("x")

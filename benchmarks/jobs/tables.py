@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 import shrinkwood as sw
-from benchmarks.harness import job, python
+from benchmarks.harness import generator, job, python
 
 
 @job("summary-table", goal=2)
 def summary_table():
     """A million rows and 50 numbers, a fifth skewed and a fifth with gaps, in two groups."""
-    rng, n = np.random.default_rng(0), 1_000_000
+    rng, n = generator(), 1_000_000
     values = rng.normal(size=(50, n))
     values[:10] = np.exp(values[:10])
     values[10:20, ::13] = np.nan

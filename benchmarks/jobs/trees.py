@@ -5,14 +5,14 @@ import pandas as pd
 from scipy import sparse
 
 import shrinkwood as sw
-from benchmarks.harness import job, python, r
+from benchmarks.harness import generator, job, python, r
 
 HELD_OUT = 20_000
 
 
 def friedman(n, p, seed=0, noise=1.0):
     """Friedman's smooth signal in five of p uniform columns."""
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
     X = rng.uniform(size=(n, p))
     signal = 10 * np.sin(np.pi * X[:, 0] * X[:, 1]) + 20 * (X[:, 2] - 0.5) ** 2
     return X, signal + 10 * X[:, 3] + 5 * X[:, 4] + noise * rng.normal(size=n)
@@ -26,7 +26,7 @@ def classes(n, p, n_classes, seed=0):
 
 def survey(n, seed=0):
     """Whole numbers and factors, as in a questionnaire."""
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
     table = pd.DataFrame({f"q{j}": rng.integers(1, 8, n) for j in range(6)})
     table["age"], table["income"] = rng.integers(18, 80, n), rng.lognormal(size=n)
     y = np.sin(table["age"] / 10) + np.log(table["income"]) * (table["q0"] > 3) + rng.normal(size=n)
@@ -177,7 +177,7 @@ def forest_survey():
 
 def documents(n, seed=0):
     """Counts of 60 words among 10,000, whose frequencies follow Zipf's law."""
-    rng, frequency = np.random.default_rng(seed), 1 / np.arange(10, 10_010)
+    rng, frequency = generator(seed), 1 / np.arange(10, 10_010)
     words = rng.choice(10_000, 60 * n, p=frequency / frequency.sum()).astype(np.int32)
     rows = np.arange(n, dtype=np.int32).repeat(60)
     X = sparse.csr_matrix((np.ones(60 * n), (rows, words)), (n, 10_000))
@@ -228,7 +228,7 @@ def forest_predict_million():
 
 def confounded(n, seed=0):
     """Predictors, outcome, treatment and each row's true effect."""
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
     X = rng.normal(size=(n, 10))
     w = (rng.uniform(size=n) < 1 / (1 + np.exp(-0.8 * X[:, 1]))).astype(float)
     effect = np.maximum(X[:, 0], 0) + 0.5 * np.tanh(X[:, 3])

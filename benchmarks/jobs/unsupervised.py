@@ -6,12 +6,12 @@ from sklearn import cluster, decomposition
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import shrinkwood as sw
-from benchmarks.harness import job, python
+from benchmarks.harness import generator, job, python
 
 
 def blobs(n, p, k, spread=1.0):
     """Groups of unit variance whose centres have this spread in each column."""
-    rng = np.random.default_rng(0)
+    rng = generator()
     return spread * rng.normal(size=(k, p))[rng.integers(k, size=n)] + rng.normal(size=(n, p))
 
 
