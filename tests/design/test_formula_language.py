@@ -10,7 +10,8 @@ from scipy import sparse
 
 import shrinkwood as sw
 from shrinkwood.design.formula.algebra import read_formula
-from shrinkwood.design.intake import new_sample, training_sample
+from shrinkwood.design.intake import training_sample
+from shrinkwood.design.new_rows import new_sample
 from tests.support import small_table
 
 

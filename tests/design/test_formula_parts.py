@@ -8,7 +8,8 @@ from sklearn.base import clone
 
 import shrinkwood as sw
 from shrinkwood.design.formula.syntax import without_smooths
-from shrinkwood.design.intake import new_sample, training_sample
+from shrinkwood.design.intake import training_sample
+from shrinkwood.design.new_rows import new_sample
 from shrinkwood.design.roles import Roles
 
 RNG = np.random.default_rng(0)

@@ -8,7 +8,7 @@ from shrinkwood.audit.coefficients import skipped_checks
 from shrinkwood.audit.inputs import Analysis, Finding, Results
 from shrinkwood.audit.screening import SetAside
 from shrinkwood.design.columns import replay_columns
-from shrinkwood.design.intake import as_table
+from shrinkwood.design.frames.table import as_table
 from shrinkwood.design.training_rows.domain import learn_domain
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _, deferred, number, quote_all

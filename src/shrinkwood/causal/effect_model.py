@@ -13,9 +13,9 @@ from shrinkwood.causal.contrast import Contrast
 from shrinkwood.causal.controls import without_roles
 from shrinkwood.causal.overlap import Overlap
 from shrinkwood.causal.policy import Policy, learn_policy
-from shrinkwood.design.frames.table import Table, label
+from shrinkwood.design.frames.table import Table, as_table, label
 from shrinkwood.design.groups import FOR_TREATMENTS, By, Groups, group_in_words, groups_of
-from shrinkwood.design.intake import as_table, training_sample
+from shrinkwood.design.intake import training_sample
 from shrinkwood.design.levels.labels import names_the_treated
 from shrinkwood.design.roles import Roles, columns_named
 from shrinkwood.design.sample import Sample

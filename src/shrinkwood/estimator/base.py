@@ -12,8 +12,9 @@ from sklearn.utils import Tags
 
 from shrinkwood.design.design import Design
 from shrinkwood.design.frames.table import is_dask
-from shrinkwood.design.intake import new_sample, training_sample
+from shrinkwood.design.intake import training_sample
 from shrinkwood.design.new_levels import MissingResultWarning, user_level
+from shrinkwood.design.new_rows import new_sample
 from shrinkwood.design.partitioned.folders import opened
 from shrinkwood.design.partitioned.partition_schema import AllRowsError
 from shrinkwood.design.partitioned.partitions import Partitions

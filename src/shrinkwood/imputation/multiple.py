@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from shrinkwood.design.complete_rows import NoRowsError
 from shrinkwood.design.formula.syntax import quoted
-from shrinkwood.design.frames.table import Table, as_frame, label
-from shrinkwood.design.intake import NoRowsError, as_table
+from shrinkwood.design.frames.table import Table, as_frame, as_table, label
 from shrinkwood.design.roles import Roles
 from shrinkwood.design.survey import columns_set_aside
 from shrinkwood.errors import ShrinkwoodError, check_integer, listed

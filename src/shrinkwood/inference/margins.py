@@ -16,9 +16,8 @@ import pandas as pd
 from shrinkwood.design.blocks import Blocks, RowBlocks, totals
 from shrinkwood.design.columns import Columns
 from shrinkwood.design.design import Design
-from shrinkwood.design.frames.table import Table, label
+from shrinkwood.design.frames.table import Table, as_table, label
 from shrinkwood.design.groups import FOR_MARGINS, By, by_columns, groups_of
-from shrinkwood.design.intake import as_table
 from shrinkwood.design.new_levels import user_level
 from shrinkwood.design.raw_rows import RawRows
 from shrinkwood.design.response.censored_times import Survival

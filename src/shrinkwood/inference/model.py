@@ -8,8 +8,9 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.complete_rows import NoRowsError
+from shrinkwood.design.frames.table import as_table
 from shrinkwood.design.groups import By
-from shrinkwood.design.intake import NoRowsError, as_table
 from shrinkwood.design.response.kinds import baseline_index, class_order
 from shrinkwood.design.roles import Roles, columns_named
 from shrinkwood.design.sample import Sample

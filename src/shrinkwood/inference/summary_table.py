@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.frames.table import Factor, Table, as_factor, label
+from shrinkwood.design.frames.table import Factor, Table, as_factor, as_table, label
 from shrinkwood.design.groups import (
     By,
     Coarsening,
@@ -17,7 +17,6 @@ from shrinkwood.design.groups import (
     groups_of,
     joined,
 )
-from shrinkwood.design.intake import as_table
 from shrinkwood.design.roles import coded_weights, is_same_role, role_vector
 from shrinkwood.design.survey import Survey, columns_set_aside
 from shrinkwood.design.survey_design import SurveyDesign

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from shrinkwood.design.frames.table import as_frame, as_numbers
-from shrinkwood.design.intake import as_table
+from shrinkwood.design.frames.table import as_frame, as_numbers, as_table
 from shrinkwood.ensembles.sklearn_adapter import as_supervised
 from shrinkwood.ensembles.wrapper import adapted, formula_of
 from shrinkwood.errors import ShrinkwoodError, check_integer

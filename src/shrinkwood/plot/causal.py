@@ -10,9 +10,8 @@ from matplotlib.figure import Figure
 from shrinkwood.causal.balance import LARGE_DIFFERENCE
 from shrinkwood.causal.effect_model import EffectModel
 from shrinkwood.causal.policy import Policy
-from shrinkwood.design.frames.table import Factor
+from shrinkwood.design.frames.table import Factor, as_table
 from shrinkwood.design.groups import By, by_columns, by_title, factor_of
-from shrinkwood.design.intake import as_table
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _, number, percent
 from shrinkwood.plot.canvas import (

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
+from shrinkwood.design.frames.table import as_table
 from shrinkwood.design.groups import By, by_title, group_in_words
-from shrinkwood.design.intake import as_table
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.evaluation.compare.comparison import Comparison
 from shrinkwood.evaluation.decisions.subgroups import subgroups

@@ -8,9 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from shrinkwood.design.frames.table import Table
+from shrinkwood.design.frames.table import Table, as_table
 from shrinkwood.design.groups import By, by_title, factor_of
-from shrinkwood.design.intake import as_table
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.language import _, number
 from shrinkwood.plot.canvas import legend_below, literal, panel, rows_shown, say_shown

@@ -9,8 +9,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from shrinkwood.design.frames.table import Table, as_factor, as_numbers, label
-from shrinkwood.design.intake import as_table
+from shrinkwood.design.frames.table import Table, as_factor, as_numbers, as_table, label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.imputation.multiple import Imputations
 from shrinkwood.language import _, number, percent

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from shrinkwood.design.frames.table import as_table
 from shrinkwood.design.groups import By, by_columns, by_title, factor_of
-from shrinkwood.design.intake import as_table
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.plot.canvas import (
     literal,

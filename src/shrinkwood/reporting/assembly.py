@@ -11,9 +11,8 @@ import pandas as pd
 
 from shrinkwood.design.formula.algebra import read_formula, response_of
 from shrinkwood.design.formula.syntax import named_columns, without_columns
-from shrinkwood.design.frames.table import Table, label
+from shrinkwood.design.frames.table import Table, as_table, label
 from shrinkwood.design.groups import By, by_columns
-from shrinkwood.design.intake import as_table
 from shrinkwood.design.left_side import with_positive
 from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample

@@ -7,7 +7,9 @@ import pandas as pd
 from scipy import special, stats
 from sklearn.base import clone
 
-from shrinkwood.design.intake import NoRowsError, as_table, training_sample
+from shrinkwood.design.complete_rows import NoRowsError
+from shrinkwood.design.frames.table import as_table
+from shrinkwood.design.intake import training_sample
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import LEVEL, column_kinds, sample_moments
 from shrinkwood.errors import ShrinkwoodError

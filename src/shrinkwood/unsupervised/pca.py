@@ -11,8 +11,7 @@ from scipy import sparse
 from sklearn.base import TransformerMixin, clone
 
 from shrinkwood.design.formula.syntax import quoted
-from shrinkwood.design.frames.table import is_dask
-from shrinkwood.design.intake import as_table
+from shrinkwood.design.frames.table import as_table, is_dask
 from shrinkwood.design.limits import MAX_DENSE_CELLS
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import (

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.frames.table import Table, as_factor, as_numbers, is_dask, label
-from shrinkwood.design.intake import NoRowsError, as_table
+from shrinkwood.design.complete_rows import NoRowsError
+from shrinkwood.design.frames.table import Table, as_factor, as_numbers, as_table, is_dask, label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.numerics.distances import group_sums
 from shrinkwood.numerics.moments import Moments, cross_products, merged, std_of

@@ -11,8 +11,8 @@ from shrinkwood.causal.averages import COLUMNS
 from shrinkwood.causal.controls import without_roles
 from shrinkwood.causal.did.adoption import AdoptionSample, with_adoption
 from shrinkwood.causal.did.aggregation import Aggregation
-from shrinkwood.design.frames.table import label
-from shrinkwood.design.intake import as_table, training_sample
+from shrinkwood.design.frames.table import as_table, label
+from shrinkwood.design.intake import training_sample
 from shrinkwood.design.roles import Roles, columns_named
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, listed

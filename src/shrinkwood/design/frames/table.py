@@ -297,6 +297,19 @@ class Table:
         return block
 
 
+def as_table(data: Any) -> Table:
+    if isinstance(data, Table):
+        return data
+    frame = as_frame(data)
+    if frame is None:
+        raise ShrinkwoodError(
+            "A formula needs a table with named columns, not a {name}. Pass a data frame"
+            " (read_table reads files), or leave the formula out and call fit(X, y).",
+            name=type(data).__name__,
+        )
+    return Table(frame)
+
+
 def crossed_names(name: str) -> list[str]:
     return [part.strip() for part in name.split(":")] if ":" in name else [name]
 

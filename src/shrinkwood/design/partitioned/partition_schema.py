@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.columns import count_levels, infer_schema, read_columns, with_reference
+from shrinkwood.design.complete_rows import NoRowsError, complete_rows
 from shrinkwood.design.design import Design
 from shrinkwood.design.fills import Fills, Tally, tally
 from shrinkwood.design.formula.comparisons import check_compared, on_local_clock
@@ -18,8 +19,9 @@ from shrinkwood.design.formula.expressions import Expression, without_factor
 from shrinkwood.design.formula.terms import Formula
 from shrinkwood.design.formula.transforms import learns
 from shrinkwood.design.frames.table import Table, label
-from shrinkwood.design.intake import NoRowsError, complete_rows, new_sample, read_terms
+from shrinkwood.design.intake import read_terms
 from shrinkwood.design.lags import refuse_lags
+from shrinkwood.design.new_rows import new_sample
 from shrinkwood.design.response.kinds import Task, baseline_among
 from shrinkwood.design.roles import Roles, columns_named
 from shrinkwood.design.sample import Sample

@@ -11,8 +11,9 @@ import pandas as pd
 from shrinkwood.audit.findings import findings_table
 from shrinkwood.audit.inputs import Classical, Disparity, Results
 from shrinkwood.audit.screening import SetAside
+from shrinkwood.design.complete_rows import NoRowsError
 from shrinkwood.design.groups import By, by_columns
-from shrinkwood.design.intake import NoRowsError, training_sample
+from shrinkwood.design.intake import training_sample
 from shrinkwood.design.roles import Roles
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.narrowing import has_coefficients, has_penalty_path

@@ -22,8 +22,15 @@ from shrinkwood.design.formula.expressions import LAGS, Expression, column, with
 from shrinkwood.design.formula.terms import Formula
 from shrinkwood.design.formula.transforms import evaluate, learns
 from shrinkwood.design.frames.infinity import first_infinity
-from shrinkwood.design.frames.table import Origin, Table, as_factor, is_dask, label, refuse_dask
-from shrinkwood.design.intake import as_table
+from shrinkwood.design.frames.table import (
+    Origin,
+    Table,
+    as_factor,
+    as_table,
+    is_dask,
+    label,
+    refuse_dask,
+)
 from shrinkwood.design.lags import refuse_lags
 from shrinkwood.design.left_side import LeftSide
 from shrinkwood.design.partitioned.folders import opened

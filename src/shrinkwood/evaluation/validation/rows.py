@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.formula.syntax import quoted
-from shrinkwood.design.frames.table import as_frame, label
-from shrinkwood.design.intake import as_table, training_sample
+from shrinkwood.design.frames.table import as_frame, as_table, label
+from shrinkwood.design.intake import training_sample
 from shrinkwood.design.response.censored_times import time_and_event
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_number, listed

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import special
 
 from shrinkwood.design.design import Design
-from shrinkwood.design.intake import new_sample
 from shrinkwood.design.new_levels import MissingResultWarning, user_level
+from shrinkwood.design.new_rows import new_sample
 from shrinkwood.errors import ShrinkwoodError, check_number, listed
 from shrinkwood.estimator.risk_scores import as_times
 from shrinkwood.inference.covariance import Covariance

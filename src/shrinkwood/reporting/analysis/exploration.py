@@ -12,8 +12,8 @@ from shrinkwood.audit.findings import findings_table
 from shrinkwood.audit.inputs import Clustering
 from shrinkwood.audit.null_tables import normal_cloud, tables_without_groups
 from shrinkwood.audit.screening import SetAside, screen
-from shrinkwood.design.frames.table import Table
-from shrinkwood.design.intake import as_table, training_sample
+from shrinkwood.design.frames.table import Table, as_table
+from shrinkwood.design.intake import training_sample
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.numerics.seeds import stream
