@@ -424,7 +424,7 @@ class DML(EffectModel):
             index = pd.concat(dict.fromkeys(index, within), names=[index.name]).index
         means = self._qualified(averages.over(by_arm, target, groups))
         subject = means.subject._replace(response=self.design_.response_name)
-        support = (0.0, 1.0) if "classes_" in vars(self) else means.support
+        support = means.support if self._positive_class is None else (0.0, 1.0)
         return replace(means, index=index, subject=subject, has_null=False, support=support).table(
             level
         )

@@ -1,4 +1,4 @@
-"""What the models of a treatment's effect share: how they read it, and the averages they give."""
+"""The averages, checks and rules that `DML` and `CausalForest` give from their contrasts."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,19 +10,18 @@ import pandas as pd
 
 from shrinkwood.causal import arms, averages, checks
 from shrinkwood.causal.contrast import Contrast
-from shrinkwood.causal.controls import without_roles
 from shrinkwood.causal.overlap import Overlap
 from shrinkwood.causal.policy import Policy, learn_policy
+from shrinkwood.causal.treatment_model import TreatmentModel, TreatmentProtocol
 from shrinkwood.design.frames.table import Table, as_table, label
 from shrinkwood.design.groups import FOR_TREATMENTS, By, Groups, group_in_words, groups_of
 from shrinkwood.design.intake import training_sample
 from shrinkwood.design.levels.labels import names_the_treated
-from shrinkwood.design.roles import Roles, columns_named
+from shrinkwood.design.roles import columns_named
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
-from shrinkwood.estimator.supervised import Regressor, SupervisedProtocol
 from shrinkwood.inference.clustered import Clustered
 from shrinkwood.inference.covariance import FILLED_GAPS
 from shrinkwood.inference.estimates import CONTRASTS, Estimates, Subject, worded
@@ -44,13 +43,11 @@ _TARGET_ROWS = {
 }
 
 
-class EffectModel(Regressor):
+class EffectModel(TreatmentModel):
     """A model whose results all come from its `contrasts()`."""
 
-    treatment: str | None = None
     cluster: str | None = None
 
-    treatment_labels_: list[str] | None = fitted()
     _overlap_: Overlap = fitted(optional=True)
     _checks_: list[dict[str, pd.DataFrame]] = fitted(optional=True)
     _difference_: averages.Difference | None = fitted(optional=True)
@@ -63,7 +60,7 @@ class EffectModel(Regressor):
 
     @property
     def _capabilities(self) -> Capabilities:
-        return super()._capabilities._replace(predicts_effects=True, uses_scheduler=True)
+        return super()._capabilities._replace(uses_scheduler=True)
 
     @with_progress(deferred("Fitting"))
     def fit(
@@ -93,44 +90,6 @@ class EffectModel(Regressor):
                 self._difference_ = averages.clearest_difference(sample, contrast, target)
         return self
 
-    def _named_roles(self) -> Roles:
-        factor = arms.treatment_factor(self.treatment)
-        return super()._named_roles().overridden(treatment=factor.columns()[0] if factor else None)
-
-    def _read_training(
-        self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
-    ) -> Sample:
-        named = self._named_roles().overridden(**roles)
-        sample = training_sample(
-            self.formula,
-            X,
-            y,
-            task=None,
-            missing=self._missing_policy(),
-            roles=named,
-            sample_weight=sample_weight,
-        )
-        sample = without_roles(sample, named.only("treatment", "instrument").columns())
-        factor = arms.treatment_factor(self.treatment)
-        return arms.with_baseline_arm(arms.with_numbers_kept(sample), factor)
-
-    def _training_rows(self, data: Any) -> Sample:
-        """The training table read again, with a row for each entry of a contrast."""
-        self._check_fitted()
-        # A model saved by 0.2.0 may have another baseline than these labels get now.
-        sample = arms.with_arms(self._read_training(data), self.treatment_labels_)
-        if (match := self.protocol.matches_training_data(sample)) != "same":
-            fault = (
-                _("These rows are in another order.")
-                if match
-                else _("These rows are not those of the fit.")
-            )
-            raise ShrinkwoodError(
-                "{fault} Pass the table that the model was fitted on; it may have more columns.",
-                fault=fault,
-            )
-        return arms.with_numeric_outcome(sample)
-
     def _contrasts(self) -> list[Contrast]:
         """The cross-fitted pieces of each arm against the baseline, or of the dose."""
         raise NotImplementedError
@@ -151,27 +110,6 @@ class EffectModel(Regressor):
         if arm is None or label(arm) not in named:
             raise ShrinkwoodError("Give as arm one of {named}.", named=listed(named))
         return named[label(arm)]
-
-    def _treatment_name(self) -> str:
-        """The treatment's column."""
-        column = self._named_roles().treatment
-        return column if isinstance(column, str) else "treatment"
-
-    def _contrast_name(self) -> str:
-        name, labels = self._treatment_name(), self.treatment_labels_
-        if not labels:
-            return _("one unit of {name}", name=name)
-        arm = ", ".join(labels[1:])
-        return _("{name} = {arm} against {baseline}", name=name, arm=arm, baseline=labels[0])
-
-    def _outcome_name(self) -> str:
-        name = self.design_.response_name
-        return f"P({name} = {self.positive_class_})" if "classes_" in vars(self) else name
-
-    def _effect_name(self) -> str:
-        """What the effects measure, in words, for an axis or a heading."""
-        outcome, contrast = self._outcome_name(), self._contrast_name()
-        return _("Effect on {outcome} of {contrast}", outcome=outcome, contrast=contrast)
 
     def _whose_effect(self, target: str) -> str:
         """The rows that an average stands for, in words."""
@@ -200,8 +138,8 @@ class EffectModel(Regressor):
         if not self.treatment_labels_:
             return {"treated": _("A dose has no treated rows.")}
         reasons = self._overlap_.reasons(self.design_) if "_overlap_" in vars(self) else {}
-        labels, factor = [*self.treatment_labels_], arms.treatment_factor(self.treatment)
-        if len(labels) == 2 and not (names_the_treated(labels) or (factor and factor.settings)):
+        labels = self.treatment_labels_
+        if len(labels) == 2 and not (names_the_treated(labels) or self._names_baseline):
             reasons["treated"] = _(
                 "The labels {labels} do not say which arm is treated: name the other one, as in"
                 ' treatment="C(arm, ref=...)".',
@@ -236,7 +174,7 @@ class EffectModel(Regressor):
             index = within if len(arms) == 1 else pd.concat(arms, names=[name]).index
         if isinstance(covariance, Clustered):
             covariance = replace(covariance, columns=columns_named(self._named_roles().cluster))
-        subject = Subject(positive_class=self.positive_class_ if "classes_" in vars(self) else None)
+        subject = Subject(positive_class=self._positive_class)
         return replace(estimates, index=index, covariance=covariance, subject=subject)
 
     def _average_estimates(self, target: str) -> Estimates:
@@ -256,16 +194,13 @@ class EffectModel(Regressor):
             "n_dropped": self.n_dropped_,
             "first_stage_f": vars(self).get("first_stage_f_", np.nan),
         }
-        is_factor = arms.treatment_factor(self.treatment) is not None
         return ReportedFit(
             method=_(self._method),
             estimates=replace(effects, caveats=[target_note, *effects.caveats]),
             statistics=pd.Series(statistics | effects.covariance.statistics(), dtype=float),
             design=self.design_,
             weights=self._named_roles().weights,
-            coefficients=arms.as_coefficients(
-                self._treatment_name(), self.treatment_labels_, is_factor
-            ),
+            coefficients=self._arm_coefficients(),
         )
 
     def average_effect(
@@ -454,11 +389,7 @@ class EffectModel(Regressor):
         if data is None:
             raise ShrinkwoodError("Groups are read from the training table: pass it as data=.")
         table = as_table(data)
-        if (
-            self.formula is not None
-            and self.treatment is not None
-            and not self.protocol.had_uneven_counts
-        ):
+        if self.protocol.recognises_training_table:
             return Table(table.frame.iloc[self._training_rows(data).rows])
         if not len(table.frame) == self.n_rows_ == self.n_rows_ + self.n_dropped_:
             raise ShrinkwoodError(
@@ -528,15 +459,9 @@ class EffectModel(Regressor):
 M = TypeVar("M", bound=EffectModel, covariant=True)
 
 
-class EffectProtocol(SupervisedProtocol[M]):
+class EffectProtocol(TreatmentProtocol[M]):
     def average_estimates(self, target: str) -> Estimates:
         return self._model._average_estimates(target)
-
-    def reported(self) -> ReportedFit:
-        return self._model._reported()
-
-    def training_rows(self, data: Any) -> Sample:
-        return self._model._training_rows(data)
 
     def contrasts(self) -> list[Contrast]:
         return self._model._contrasts()
@@ -547,12 +472,6 @@ class EffectProtocol(SupervisedProtocol[M]):
     @property
     def is_within_units(self) -> bool:
         return self._model._is_within_units
-
-    def treatment_name(self) -> str:
-        return self._model._treatment_name()
-
-    def effect_name(self) -> str:
-        return self._model._effect_name()
 
     def whose_effect(self, target: str) -> str:
         return self._model._whose_effect(target)

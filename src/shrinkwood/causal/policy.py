@@ -291,11 +291,7 @@ def learn_policy(
 
 def _training_rows(model: "EffectModel", data: Any) -> Sample:
     """After a fit to arrays, `data` is the predictors alone, and only their length is checked."""
-    if (
-        model.formula is not None
-        and model.treatment is not None
-        and not model.protocol.had_uneven_counts
-    ):
+    if model.protocol.recognises_training_table:
         return model.protocol.training_rows(data)
     sample = model.protocol.read_new(data)
     if (

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeGuard
 from shrinkwood.estimator.base import Model
 
 if TYPE_CHECKING:
-    from shrinkwood.causal.effect_model import EffectModel
+    from shrinkwood.causal.treatment_model import TreatmentModel
     from shrinkwood.ensembles.bagging import BaggingClassifier, BaggingRegressor
     from shrinkwood.estimator.supervised import Supervised
     from shrinkwood.linear.components.estimators import ComponentRegression
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from shrinkwood.unsupervised.pca import PCA
 
 
-def predicts_effects(model: object) -> TypeGuard["EffectModel"]:
+def predicts_effects(model: object) -> TypeGuard["TreatmentModel"]:
     return isinstance(model, Model) and model.protocol.capabilities.predicts_effects
 
 

@@ -8,17 +8,14 @@ import pandas as pd
 
 from shrinkwood.causal import arms
 from shrinkwood.causal.averages import COLUMNS
-from shrinkwood.causal.controls import without_roles
 from shrinkwood.causal.did.adoption import AdoptionSample, with_adoption
 from shrinkwood.causal.did.aggregation import Aggregation
-from shrinkwood.design.frames.table import as_table, label
-from shrinkwood.design.intake import training_sample
-from shrinkwood.design.roles import Roles, columns_named
+from shrinkwood.causal.treatment_model import TreatmentModel, TreatmentProtocol
+from shrinkwood.design.frames.table import as_table
+from shrinkwood.design.roles import columns_named
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, listed
-from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
-from shrinkwood.estimator.supervised import Regressor, SupervisedProtocol
 from shrinkwood.inference.estimates import Estimates, Provenance, Subject, worded
 from shrinkwood.inference.jackknife import TwoArmCovariance, TwoArmEstimates
 from shrinkwood.inference.reported import ReportedFit
@@ -53,7 +50,7 @@ _LEFT_OUT = {
 }
 
 
-class DiD(Regressor):
+class DiD(TreatmentModel):
     """Difference in differences, when units may start a treatment at different dates.
 
     Each cohort's change since the period before its start is set against that of the units not yet
@@ -81,12 +78,10 @@ class DiD(Regressor):
     {-2: 0.0, -1: 0.0, 0: 1.0, 1: 2.0}
     """
 
-    treatment: str | None = None
     panel: tuple[str, str] | None = None
     cluster: str | None = None
     weights: str | None = None
 
-    treatment_labels_: list[str] | None = fitted()
     effects_: pd.DataFrame = fitted()
     paths_: pd.DataFrame = fitted()
     periods_: np.ndarray = fitted("periods")
@@ -98,14 +93,6 @@ class DiD(Regressor):
     @property
     def protocol(self) -> "DiDProtocol":
         return DiDProtocol(self)
-
-    @property
-    def _capabilities(self) -> Capabilities:
-        return super()._capabilities._replace(predicts_effects=True)
-
-    def _named_roles(self) -> Roles:
-        factor = arms.treatment_factor(self.treatment)
-        return super()._named_roles().overridden(treatment=factor.columns()[0] if factor else None)
 
     def _read_training(
         self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
@@ -122,16 +109,14 @@ class DiD(Regressor):
                 "sample_weight repeats rows, but a panel has one for each unit and time. Use"
                 " weights."
             )
-        table, factor = as_table(X), arms.treatment_factor(self.treatment)
-        sample = training_sample(self.formula, table, y, task=None, roles=named)
+        table = as_table(X)
+        sample = super()._read_training(table, y, **roles)
         if sample.design.formula.absorbed:
             raise ShrinkwoodError(
                 "DiD allows for the effects of units and times by itself. Leave out the formula's"
                 " bar and what follows it."
             )
-        sample = without_roles(sample, [label(named.treatment)])
-        sample = arms.with_baseline_arm(arms.with_numbers_kept(sample), factor)
-        return with_adoption(sample, table, named, has_baseline=bool(factor and factor.settings))
+        return with_adoption(sample, table, named, has_baseline=self._names_baseline)
 
     def _fit(self, sample: Sample) -> None:
         sample = arms.with_numeric_outcome(sample)
@@ -201,21 +186,19 @@ class DiD(Regressor):
                 yield Note(message, count=count)
 
     def _estimates(self, index: pd.Index, jacobian: np.ndarray) -> Estimates:
-        positive = self.positive_class_ if "classes_" in vars(self) else None
         return TwoArmEstimates(
             index,
             jacobian @ self._means_,
             jacobian,
             self._covariance_,
             caveats=list(self._caveats()),
-            subject=Subject(self.design_.response_name, positive_class=positive),
+            subject=Subject(self.design_.response_name, positive_class=self._positive_class),
             provenance=Provenance(self.design_, self.statistics_ | self._covariance_.statistics()),
         )
 
     def _average(self) -> Estimates:
         self._check_fitted()
-        name = self.protocol.treatment_name()
-        return self._estimates(pd.Index([name]), np.eye(1, len(self._means_)))
+        return self._estimates(pd.Index([self._treatment_name()]), np.eye(1, len(self._means_)))
 
     def _by_since(self, *, only_leads: bool = False) -> Estimates:
         self._check_fitted()
@@ -288,17 +271,15 @@ class DiD(Regressor):
         return pd.Series(self.statistics_ | self._covariance_.statistics(), dtype=float)
 
     def _reported(self) -> ReportedFit:
-        average, named = self._average(), self._named_roles()
-        is_factor = arms.treatment_factor(self.treatment) is not None
-        name = named.name_of("treatment")
-        (coefficient,) = arms.as_coefficients(name, self.treatment_labels_, is_factor).values()
+        average = self._average()
+        (coefficient,) = self._arm_coefficients().values()
         return ReportedFit(
             method=_("DiD"),
             estimates=average,
             statistics=self.fit_stats(),
             design=self.design_,
-            weights=named.weights,
-            coefficients={name: coefficient},
+            weights=self.weights,
+            coefficients={self._treatment_name(): coefficient},
             details={_("Treated units"): self.statistics_["n_treated"]},
         )
 
@@ -309,7 +290,7 @@ class DiD(Regressor):
         opening = _(
             "Effect on {outcome} of {name} = {arm} against {baseline}, in {n_treated} treated units"
             " of {n_units}. The controls are the units not yet treated.",
-            outcome=self.protocol.outcome_name(),
+            outcome=self._outcome_name(),
             name=fit.estimates.index[0],
             arm=arm,
             baseline=baseline,
@@ -347,19 +328,9 @@ class DiD(Regressor):
             raise ValueError("its averages do not match its cohorts and periods")
 
 
-class DiDProtocol(SupervisedProtocol[DiD]):
-    def reported(self) -> ReportedFit:
-        return self._model._reported()
-
+class DiDProtocol(TreatmentProtocol[DiD]):
     def read_panel(self, data: Any) -> AdoptionSample:
         return self._model._read_training(data)
-
-    def treatment_name(self) -> str:
-        return self.named_roles().name_of("treatment")
-
-    def outcome_name(self) -> str:
-        model, name = self._model, self._model.design_.response_name
-        return f"P({name} = {model.positive_class_})" if "classes_" in vars(model) else name
 
 
 def leads_in_words(p: float) -> str:
