@@ -70,10 +70,23 @@ def test_the_causes_and_survival_add_up_to_one(tmp_path):
     assert_allclose(fits[0].competing_["death"].coef_, fits[1].coef_)
 
 
-def test_tools_merge_steps_at_little_cost():
-    model = MODELS["cox"]("Surv(t, status) ~ x")
-    merged = model.protocol.risk_sample(model.protocol.read_new(NEW), TIMES)
-    assert_allclose(merged, model.predict_risk(NEW, TIMES), atol=1e-4)
+@pytest.mark.parametrize("terms", ["x", "x + strata(site)", "tt(x, cuts=c(0.1, 0.6))"])
+@pytest.mark.parametrize("n_causes", [2, 4])
+def test_merged_steps_give_the_sum_over_all_of_them(terms, n_causes):
+    rng = np.random.default_rng(n_causes)
+    x, site = rng.normal(size=3000), rng.choice([*"ab"], 3000)
+    shapes, slopes = np.c_[[1.0, 0.6, 1.5, 3.0, 1.0]], np.c_[[0.0, 1.0, -0.7, 0.3, 2.0]]
+    ends = (rng.weibull(shapes, (5, 3000)) * np.exp(-slopes * x / shapes))[: n_causes + 1]
+    data = pd.DataFrame({"x": x, "site": site, "t": ends.min(axis=0), "k": ends.argmin(axis=0)})
+    model = sw.Cox(f"Surv(t, k) ~ {terms}").fit(data)
+    new, steps = {"x": [-8, -2, 0, 1, 3, 9], "site": [*"ababab"]}, np.sort(data["t"])
+    rows = model.protocol.read_new(new)
+    hazards = [fit._cumulative_hazard(rows, steps) for fit in (model, *model.competing_.values())]
+    rises = np.diff(hazards, prepend=0.0)
+    falls = -np.diff(np.exp(-sum(hazards)), prepend=1.0)
+    expected = np.cumsum(falls * rises[0] / np.maximum(rises.sum(axis=0), 1e-300), axis=1)
+    asked = [2999, 0, 40, 1500, 2700]
+    assert_allclose(model.predict_risk(new, steps[asked]), expected[:, asked], atol=3e-9, rtol=0)
 
 
 def test_without_censoring_the_incidence_is_a_share():

@@ -1,9 +1,7 @@
-"""Competing risks: the rows as each cause sees them, and the incidence from all their hazards."""
+"""Competing risks: the rows as each cause sees them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-
-import numpy as np
 
 from shrinkwood.design.formula.expressions import column
 from shrinkwood.design.response.censored_times import picks_values
@@ -13,7 +11,6 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.families.cox import survival_of
 
 _MOST_COMPETING = 5
-_CELLS = 100_000  # rows by times, which stay in the cache
 
 
 def with_cause(sample: Sample, cause: object) -> Sample:
@@ -56,27 +53,3 @@ def competing_samples(sample: Sample) -> Iterator[tuple[str, Sample]]:
         rows = _with_events(sample, events)
         if survival_of(rows).event.any():
             yield str(rows.design.event), rows
-
-
-def cumulative_incidence(
-    rows: Sample,
-    hazards: Sequence[Callable[[Sample, np.ndarray], np.ndarray]],
-    steps: np.ndarray,
-    times: np.ndarray,
-) -> np.ndarray:
-    """The probability of the first cause by each of `times`: rows by times.
-
-    Each of `hazards` gives a cause's cumulative hazard Hₖ, which rises at the sorted `steps`. With
-    S = exp(-Σ Hₖ), the first cause takes the share ΔH₁ / Σ ΔHₖ of each fall of S, as in R.
-    """
-    grid = np.union1d(steps[steps < times.max()], times)
-    places, parts = np.searchsorted(grid, times), []
-    size = max(_CELLS // len(grid), 64)
-    for first in range(0, rows.n, size):
-        block = rows.take(slice(first, first + size))
-        of_cause, *of_others = (hazard(block, grid) for hazard in hazards)
-        total = sum(of_others, of_cause)
-        shares = np.diff(of_cause, prepend=0.0) / np.maximum(np.diff(total, prepend=0.0), 1e-300)
-        falls = -np.diff(np.expm1(-total), prepend=0.0)
-        parts.append(np.cumsum(np.clip(shares, 0.0, 1.0) * falls, axis=1)[:, places])
-    return np.concatenate(parts)

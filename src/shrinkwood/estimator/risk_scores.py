@@ -15,16 +15,13 @@ from shrinkwood.design.new_levels import MissingResultWarning, user_level
 from shrinkwood.design.response.censored_times import Survival, picks_values
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, listed
-from shrinkwood.estimator.competing import competing_samples, cumulative_incidence
+from shrinkwood.estimator.competing import competing_samples
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.families.cox import at_follow_up, concordance_of, episodes_of, risk_sets_of
 from shrinkwood.language import _
+from shrinkwood.numerics.incidence import cumulative_incidence
 from shrinkwood.numerics.risk_sets import BaselineHazard
-
-# Tools predict many rows many times. Merging the steps of the hazards into so many moves an
-# incidence by about 1e-4.
-_STEPS_FOR_TOOLS = 128
 
 
 def as_times(times: Any) -> np.ndarray:
@@ -116,9 +113,7 @@ class RiskScored(Supervised):
             )
         return [self, *vars(self).get("competing_", {}).values()]
 
-    def _risk_sample(
-        self, sample: Sample, times: np.ndarray, most_steps: int | None = _STEPS_FOR_TOOLS
-    ) -> np.ndarray:
+    def _risk_sample(self, sample: Sample, times: np.ndarray) -> np.ndarray:
         models = self._models_by_cause()
         if not sample.n:
             return np.empty((0, len(times)))
@@ -126,12 +121,17 @@ class RiskScored(Supervised):
             return self._over_levels(
                 sample, lambda rows: -np.expm1(-self._cumulative_hazard(rows, times))
             )
-        steps = np.unique(np.concatenate([model.baseline_hazard_.times for model in models]))
-        steps = steps[:: -(-len(steps) // most_steps) if most_steps else 1]
-        hazards = [model._cumulative_hazard for model in models]
-        return self._over_levels(
-            sample, lambda rows: cumulative_incidence(rows, hazards, steps, times)
-        )
+        return self._over_levels(sample, lambda rows: self._incidence(models, rows, times))
+
+    def _incidence(self, models: list["RiskScored"], rows: Sample, times: np.ndarray) -> np.ndarray:
+        cuts, baselines = self.design_.formula.cuts, [model.baseline_hazard_ for model in models]
+        periods = [rows, *(at_follow_up(rows, np.full(rows.n, end)) for end in [*cuts, np.inf][1:])]
+        eta = np.array([np.column_stack([m._predict(part) for m in models]) for part in periods])
+        strata = pd.Series(0 if rows.cox_strata is None else rows.cox_strata, range(rows.n))
+        risks = np.empty((rows.n, len(times)))
+        for stratum, members in strata.groupby(strata).indices.items():
+            risks[members] = cumulative_incidence(baselines, stratum, cuts, eta[:, members], times)
+        return risks
 
     @available_if(_is_survival)
     def predict_risk(self, new: Any, times: Any) -> pd.DataFrame:
@@ -146,7 +146,7 @@ class RiskScored(Supervised):
         [0.12, 0.26]
         """
         values, sample = as_times(times), self.protocol.read_new(new)
-        risks = self._by_time(self._risk_sample(sample, values, None), sample, values)
+        risks = self._by_time(self._risk_sample(sample, values), sample, values)
         risks.attrs["kind"] = "risk"
         return risks
 

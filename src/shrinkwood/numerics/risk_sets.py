@@ -304,14 +304,18 @@ class BaselineHazard:
     seen_strata: np.ndarray
     last_time: float
 
+    def steps_of(self, stratum: int) -> slice:
+        return slice(*np.searchsorted(self.strata, [stratum, stratum + 1]))
+
+    def log_at(self, times: np.ndarray, stratum: int) -> np.ndarray:
+        steps = self.steps_of(stratum)
+        passed = np.searchsorted(self.times[steps], times, side="right")
+        return np.append(-np.inf, self.log_cumulative[steps])[passed]
+
     def cumulative(
         self, eta: np.ndarray, times: np.ndarray, stratum: np.ndarray | None = None
     ) -> np.ndarray:
         """The hazard up to and at each time: rows by times."""
         codes, stratum_index = np.unique(0 if stratum is None else stratum, return_inverse=True)
-        logs = np.empty((len(codes), len(times)))
-        for k, code in enumerate(codes):
-            start, stop = np.searchsorted(self.strata, [code, code + 1])
-            passed = np.searchsorted(self.times[start:stop], times, side="right")
-            logs[k] = np.r_[-np.inf, self.log_cumulative[start:stop]][passed]
+        logs = np.array([self.log_at(times, code) for code in codes])
         return np.exp(np.minimum(eta[:, None] + logs[stratum_index.ravel()], 2 * _WIDEST))
