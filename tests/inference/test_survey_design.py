@@ -199,3 +199,25 @@ def test_equal_weights_give_the_plain_curves():
     surveyed, plain = (table.risk_at([3, 9]) for table in curves)
     assert_allclose(surveyed["risk"], plain["risk"])
     assert_allclose(surveyed["std_error"], plain["std_error"] * np.sqrt(252 / 251))
+
+
+def test_the_errors_of_a_curve_are_those_of_its_derivatives_in_the_weights():
+    rng, n = np.random.default_rng(3), 120
+    unit, stop = rng.integers(13, size=n), rng.integers(2, 30, n)
+    data = pd.DataFrame({"unit": unit, "layer": unit // 4, "stop": stop})  # the last is lonely
+    data = data.assign(start=stop * rng.choice([0, 0.5], n), event=rng.random(n) < 0.6, total=20)
+    data = data.assign(w=rng.uniform(1, 9, n), inside=(unit != 2) & (rng.random(n) < 0.9))
+    survey = sw.Survey(weights="w", strata="layer", psu="unit", fpc="total", domain="inside")
+    curve = sw.kaplan_meier("Surv(start, stop, event) ~ 1", data, survey=survey)
+
+    times = curve["time"].to_numpy()[:, None]
+    at_risk = (data["start"].to_numpy() < times) & (times <= stop)
+    events = (times == stop) & data["event"].to_numpy()
+    weights = (data["w"] * data["inside"]).to_numpy()[:, None]
+    weights = weights * (1 + 1e-20j * (unit[:, None] == np.arange(13)))  # a complex step
+    influence = np.cumprod(1 - events @ weights / (at_risk @ weights), axis=0).imag / 1e-20
+    influence = np.vstack([influence, np.diff(np.minimum(times[:, 0], 20), append=20) @ influence])
+    in_layers = influence[:, :12].reshape(-1, 3, 4).var(axis=2, ddof=1).sum(axis=1)
+    errors = np.sqrt((1 - 4 / 20) * 4 * in_layers + (1 - 1 / 20) * influence[:, 12] ** 2)
+    assert_allclose(curve["std_error"], errors[:-1], atol=1e-12)
+    assert_allclose(curve.restricted_mean(20)["std_error"], errors[-1])

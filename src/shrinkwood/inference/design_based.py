@@ -111,10 +111,15 @@ def unit_deviations(design: SurveyDesign, units: np.ndarray, totals: np.ndarray)
     drawn = np.bincount(design.stratum_of)[strata]
     means = sum_by(stratum, totals)[1] / drawn[:, None]
     means[drawn == 1] = totals.sum(axis=0) / drawn.sum()
-    scales = (1 - design.sampled_shares[strata]) * drawn / np.maximum(drawn - 1, 1)
-    n_unlisted = drawn - np.bincount(stratum)
+    scales, n_unlisted = stratum_scales(design)[strata], drawn - np.bincount(stratum)
     listed = (totals - means[stratum]) * np.sqrt(scales)[stratum, None]
     return np.vstack([listed, means * np.sqrt(scales * n_unlisted)[:, None]])
+
+
+def stratum_scales(design: SurveyDesign) -> np.ndarray:
+    """(1 - fₕ) nₕ/(nₕ - 1), or 1 - fₕ for a single unit."""
+    drawn = np.bincount(design.stratum_of)
+    return (1 - design.sampled_shares) * drawn / np.maximum(drawn - 1, 1)
 
 
 def replicate_deviations(scales: np.ndarray, estimates: np.ndarray) -> np.ndarray:

@@ -61,7 +61,7 @@ class SurveyRows:
         influence on means, a replicate divides them by its own sum of the `shares`."""
         if (replicates := self.design.replicates) is None:
             return unit_deviations(self.design, self.units, self._unit_totals(values))
-        factors = replicates.factors[:, self.rows]
+        factors = replicates.factors.take(self.rows, axis=1)
         with np.errstate(divide="ignore", invalid="ignore"):
             sums = factors @ values / (1.0 if shares is None else factors @ shares)
         return replicate_deviations(replicates.scales, sums)
