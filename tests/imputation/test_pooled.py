@@ -214,3 +214,13 @@ def test_a_treatment_takes_part_though_the_formula_does_not_name_it():
     imputed = sw.impute(data.astype(float), m=3, iterations=2, formula="y ~ x")
     model = sw.DML("y ~ x", treatment="d", learner=LEARNERS)
     assert imputed.fit(model).average_effect()["estimate"] == pytest.approx(4, abs=0.4)
+
+
+def test_a_pooled_ratio_is_the_geometric_mean_of_the_tables_ratios():
+    data = incomplete().assign(y=lambda rows: rows["y"] + 10)
+    pooled = sw.impute(data, 3).fit(sw.DML("y ~ x + z", treatment="d", learner="ols", repeats=1))
+    ratios = pd.DataFrame([model.average_effect(contrast="ratio") for model in pooled.models])
+    logs, ratio = np.log(ratios["estimate"]), pooled.average_effect(contrast="ratio")
+    assert ratio["estimate"] == pytest.approx(np.exp(logs.mean()))
+    variance = (ratios["std_error"] ** 2).mean() + (1 + 1 / 3) * logs.var()
+    assert ratio["std_error"] == pytest.approx(np.sqrt(variance))

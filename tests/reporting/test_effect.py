@@ -140,3 +140,12 @@ def test_the_command_writes_the_page_in_french(data, tmp_path, monkeypatch):
     assert effect["conf_low"] < 2 < effect["conf_high"]
     assert sw.load("dml.swm").average_effect()["estimate"] == effect["estimate"]
     assert "Qui traiter" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("by", [["sex"], ["sex", "site"]])
+def test_groups_may_be_given_as_a_list_of_columns(data, by):
+    data = data.assign(sex=[*"FM"] * 300, site=[*"aab"] * 200)
+    done = sw.report("y ~ x", data, treatment="d", by=by, **QUICK)
+    groups = json.loads(done.to_json())["effect"]["groups"][" / ".join(by)]
+    sizes = data.value_counts(by).to_dict()
+    assert {tuple(row["group"].split(" / ")): row["n"] for row in groups} == sizes

@@ -177,10 +177,17 @@ class EffectModel(TreatmentModel):
         subject = Subject(positive_class=self._positive_class)
         return replace(estimates, index=index, covariance=covariance, subject=subject)
 
-    def _average_estimates(self, target: str) -> Estimates:
-        """The mean effect of each arm, with their covariance."""
+    def _average_estimates(
+        self, target: str, contrast: str = "difference", groups: Groups | None = None
+    ) -> Estimates:
+        """The mean effect of each arm, in each of any `groups`, with their covariance."""
         self.check_overlap(target)
-        return self._qualified(averages.average(self._contrasts(), target))
+        contrasts = self._contrasts()
+        if contrast == "ratio":
+            effects = averages.log_ratios(averages.over(averages.by_arm(contrasts), target, groups))
+        else:
+            effects = averages.over(contrasts, target, groups)
+        return self._qualified(effects, groups.index() if groups else None)
 
     def _reported(self) -> ReportedFit:
         """What `regression_table` shows: the effect on the widest target that the rows allow."""
@@ -239,11 +246,7 @@ class EffectModel(TreatmentModel):
             raise ShrinkwoodError("data serves only to read the column by. Give by, or no data.")
         check_choice("contrast", contrast, CONTRASTS)
         contrasts, groups = self._contrasts(), None if by is None else self._groups(by, data)
-        if contrast == "ratio":
-            effects = averages.log_ratios(averages.over(averages.by_arm(contrasts), target, groups))
-        else:
-            effects = averages.over(contrasts, target, groups)
-        effects = self._qualified(effects, groups.index() if groups else None)
+        effects = self._average_estimates(target, contrast, groups)
         table = effects.table(level)
         if groups is None:
             if len(table) > 1:
@@ -460,8 +463,8 @@ M = TypeVar("M", bound=EffectModel, covariant=True)
 
 
 class EffectProtocol(TreatmentProtocol[M]):
-    def average_estimates(self, target: str) -> Estimates:
-        return self._model._average_estimates(target)
+    def average_estimates(self, target: str, contrast: str = "difference") -> Estimates:
+        return self._model._average_estimates(target, contrast)
 
     def contrasts(self) -> list[Contrast]:
         return self._model._contrasts()

@@ -23,7 +23,7 @@ from shrinkwood.causal.sensitivity import ERASES_ESTIMATE, ERASES_SIGNIFICANCE
 from shrinkwood.design.formula.algebra import read_formula
 from shrinkwood.design.formula.syntax import named_columns, quoted
 from shrinkwood.design.frames.table import Table, label
-from shrinkwood.design.groups import By, by_columns
+from shrinkwood.design.groups import By, by_columns, joined
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.structure.units import Unit, repeated_unit
 from shrinkwood.errors import ShrinkwoodError, check_choice
@@ -38,8 +38,8 @@ _MOST_GROUPS = 12
 _ROWS_PER_COEFFICIENT = 2
 
 
-class Grouping(NamedTuple):
-    """`p_value` tests that the groups differ."""
+class Subgroups(NamedTuple):
+    """`effects` has a row for each group, under one label. `p_value` tests that they differ."""
 
     column: By
     effects: pd.DataFrame
@@ -170,7 +170,7 @@ class Study:
         return table.rename(index=lambda name: name.removeprefix("like "))
 
     @cached_property
-    def groupings(self) -> list[Grouping]:
+    def groupings(self) -> list[Subgroups]:
         """By the column asked for, or else by the strongest confounders.
 
         Those are chosen without a look at their effects, so the tests keep their level.
@@ -178,14 +178,15 @@ class Study:
         formula = self.sample.design.formula
         sources = (name for v in self.benchmarks.index for name in formula.sources_of(v))
         columns: list[By] = [self.by] if self.by is not None else list(dict.fromkeys(sources))
-        groupings: list[Grouping] = []
+        groupings: list[Subgroups] = []
         if self.by is None and self.dml.protocol.is_within_units:
             return groupings
         for column in columns:
             table = self.dml.average_effect(target=self.target, by=column, data=self.table.frame)
             p_value = table.attrs["p_value"]
             if self.by is not None or (len(table) <= _MOST_GROUPS and np.isfinite(p_value)):
-                groupings.append(Grouping(column, table, p_value))
+                labels = [*map(joined, table.index.to_frame().to_numpy())]
+                groupings.append(Subgroups(column, table.set_axis(labels), p_value))
         return groupings[:_N_GROUPINGS]
 
     @cached_property

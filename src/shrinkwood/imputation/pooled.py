@@ -36,7 +36,7 @@ _OTHER_OVERLAP = deferred(
 class _HasTargets(Protocol):
     """The protocol of a model that can average its effect over several sets of rows."""
 
-    def average_estimates(self, target: str) -> Estimates: ...
+    def average_estimates(self, target: str, contrast: str) -> Estimates: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -183,9 +183,10 @@ class Pooled(PrintsSummary):
     def average_effect(
         self, level: float = 0.95, *, by: Any = None, data: Any = None, **options: Any
     ) -> pd.Series | pd.DataFrame:
-        """The pooled `average_effect` of a model of a treatment; `options` may give its `target`.
+        """The pooled `average_effect` of a model of a treatment.
 
-        With `by`, groups are read from the filled tables.
+        `options` may give its `target` and `contrast`. With `by`, groups are read from the filled
+        tables.
         """
         methods, target = self._methods("average_effect"), options.get("target", "all")
         if isinstance(self.models[0].protocol, _HasTargets):
@@ -198,7 +199,10 @@ class Pooled(PrintsSummary):
             return self._pooled_table(tables, level)
         first = methods[0](level, **options)
         protocols = (model.protocol for model in self.models)
-        parts = [p.average_estimates(target) for p in protocols if isinstance(p, _HasTargets)]
+        contrast = options.get("contrast", "difference")
+        parts = [
+            p.average_estimates(target, contrast) for p in protocols if isinstance(p, _HasTargets)
+        ]
         table = (self._pool(parts) if parts else self._reported.estimates).table(level)
         return table if len(table) > 1 else table.iloc[0][first.index].rename(first.name)
 

@@ -7,6 +7,7 @@ from shrinkwood.causal.sensitivity import ERASES_ESTIMATE
 from shrinkwood.causal.study import Study, study_effect
 from shrinkwood.design.formula.algebra import response_of
 from shrinkwood.design.frames.table import Table
+from shrinkwood.design.groups import by_title
 from shrinkwood.design.left_side import with_positive
 from shrinkwood.design.structure.units import Structure
 from shrinkwood.errors import ShrinkwoodError, listed
@@ -285,9 +286,7 @@ def _result(study: Study) -> dict[str, Any]:
         "imputations": study.pooled and len(study.pooled.models),
         "balance": records(study.balance, "predictor"),
         "sensitivity": records(study.sensitivity, "confounder"),
-        "groups": {
-            grouping.column: records(grouping.effects, "group") for grouping in study.groupings
-        },
+        "groups": {by_title(by): records(effects, "group") for by, effects, _p in study.groupings},
         "policy": policy
         and {
             "rules": policy.rules().to_dict("records"),

@@ -164,11 +164,8 @@ def groups_section(study: Study) -> Section:
     blocks: list[Block] = []
     for column, effects, p_value in study.groupings:
         name = joined([titled_column(study.table, source) for source in by_columns(column)])
-        labels = [group_in_words(joined(key)) for key in effects.index.to_frame().to_numpy()]
-        table, test = (
-            effects.set_axis(pd.Index(labels, name=name)),
-            p_value_text(p_value, named=True),
-        )
+        table = effects.rename(index=group_in_words).rename_axis(name)
+        test = p_value_text(p_value, named=True)
         if np.isnan(p_value):
             verdict = _("Too few groups have both arms for a test.")
         elif p_value < 0.05 / len(study.groupings):
