@@ -114,14 +114,17 @@ def number(value: float, digits: int = 3) -> str:
 
 
 def fixed(value: float, decimals: int, thousands: bool = True) -> str:
-    """`value` to so many decimals, with or without a separator of `thousands`; NaN is empty."""
+    """`value` to so many decimals, with or without a separator of `thousands`.
+
+    NaN is empty, and what rounds to zero has no sign.
+    """
     if not math.isfinite(value):
         return number(value)
     return localised(f"{value:z{',' if thousands else ''}.{decimals}f}")
 
 
 def percent(share: float, decimals: int = 0) -> str:
-    return _("{number}%", number=localised(f"{100 * share:,.{decimals}f}"))
+    return _("{number}%", number=localised(f"{100 * share:z,.{decimals}f}"))
 
 
 def quote(name: object) -> str:

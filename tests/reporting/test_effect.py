@@ -9,6 +9,8 @@ from typer.testing import CliRunner
 
 import shrinkwood as sw
 from shrinkwood.cli import app
+from shrinkwood.reporting.effect_sections import effects_table
+from shrinkwood.reporting.naming import share, signed
 
 QUICK = {"learner": "ols", "repeats": 1}
 MARKUP = "<b>$x^{2$</b>"
@@ -149,3 +151,10 @@ def test_groups_may_be_given_as_a_list_of_columns(data, by):
     groups = json.loads(done.to_json())["effect"]["groups"][" / ".join(by)]
     sizes = data.value_counts(by).to_dict()
     assert {tuple(row["group"].split(" / ")): row["n"] for row in groups} == sizes
+
+
+def test_a_figure_that_rounds_to_zero_has_no_sign():
+    effect = {"estimate": [0.25], "std_error": 0.13, "conf_low": -0.0002, "conf_high": 0.5}
+    assert effects_table("", pd.DataFrame(effect)).rows[0][-1] == "0.000 to 0.500"
+    changes = [signed(share(change)) for change in (-0.0001, 0.0001, 0.02, -0.02)]
+    assert changes == ["0.0%", "0.0%", "+2.0%", "−2.0%"]

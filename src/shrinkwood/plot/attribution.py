@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.interpretation.reasons import Reasons, table_scale_label
-from shrinkwood.language import _, localised, number
+from shrinkwood.language import _, fixed, number
 from shrinkwood.plot.canvas import (
     literal,
     name_bars,
@@ -115,8 +115,8 @@ def explanation(
         say_shown(ax, _("Sampled values, with two standard errors each way"))
     # The same decimals throughout, so that the reader can add up.
     decimals = max(0, 2 - int(np.floor(np.log10(np.abs(steps).max() or 1))))
-    signed = [("", baseline), *(("+", step) for step in steps), ("", prediction)]
-    texts = [localised(f"{value:{sign}z,.{decimals}f}") for sign, value in signed]
+    changes = ("+" * bool(round(step, decimals) > 0) + fixed(step, decimals) for step in steps)
+    texts = [fixed(baseline, decimals), *changes, fixed(prediction, decimals)]
     tips = [baseline, *np.maximum(ends, ends - steps), prediction]
     for place, (text, tip, std_error) in enumerate(
         zip(texts, tips, [0, *std_errors, 0, 0], strict=False)

@@ -183,7 +183,7 @@ def _calibration_line(predictions: Predictions) -> str:
     if not measures or np.isnan(measures["calibration_slope"].value):
         return ""
     return "\n" + _(
-        "slope {slope:.2f}, intercept {intercept:z.2f}",
+        "slope {slope:z.2f}, intercept {intercept:z.2f}",
         slope=measures["calibration_slope"].value,
         intercept=measures["calibration_intercept"].value,
     )

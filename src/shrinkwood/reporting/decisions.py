@@ -14,7 +14,7 @@ from shrinkwood.estimator.registry import model_label
 from shrinkwood.evaluation.compare.comparison import Comparison
 from shrinkwood.evaluation.decisions.thresholds import CELLS, CLINICAL_RATES, EVERYONE, Costs
 from shrinkwood.evaluation.metrics.scorer import FEW_ROWS
-from shrinkwood.language import _, localised, number, percent, quote
+from shrinkwood.language import _, fixed, localised, number, percent, quote
 from shrinkwood.plot.decisions import calibration_by, error_rates, group_name, thresholds
 from shrinkwood.plot.validation import calibration
 from shrinkwood.reporting.common import call
@@ -163,7 +163,7 @@ def _interval(row: pd.Series, key: str) -> str:
     if np.isnan(row[key]):
         return "—"
     decimals = int(not 0.0995 <= row[key] <= 0.9005)
-    low, high = (localised(f"{100 * row[key + end]:.{decimals}f}") for end in ("_low", "_high"))
+    low, high = (fixed(100 * row[key + end], decimals) for end in ("_low", "_high"))
     return f"{rate(row[key])} ({low}–{high})"
 
 
@@ -180,7 +180,7 @@ def _by_group(
 
 
 def _confusion(table: pd.DataFrame) -> ResultTable:
-    cells = [[localised(f"{100 * v:.1f}") for v in row] for row in table[list(CELLS)].to_numpy()]
+    cells = [[fixed(100 * v, 1) for v in row] for row in table[list(CELLS)].to_numpy()]
     headers = [_("Rightly flagged"), _("Wrongly flagged"), _("Missed"), _("Rightly passed")]
     return _by_group(table, headers, cells)
 

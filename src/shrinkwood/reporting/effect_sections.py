@@ -6,7 +6,7 @@ import pandas as pd
 from shrinkwood.causal.sensitivity import ERASES_ESTIMATE, ERASES_SIGNIFICANCE
 from shrinkwood.causal.study import Study
 from shrinkwood.design.groups import by_columns, group_in_words, joined
-from shrinkwood.language import _, deferred, localised, number, quote
+from shrinkwood.language import _, deferred, fixed, number, quote
 from shrinkwood.plot import causal as plot
 from shrinkwood.reporting.analysis.balance import balance_table
 from shrinkwood.reporting.naming import roughly, share, titled_column
@@ -46,7 +46,7 @@ def _span(low: float, high: float) -> str:
     size = max(abs(low), abs(high)) or 1
     decimals = 2 - int(np.floor(np.log10(size)))
     if 0 <= decimals <= 6:
-        ends = [localised(f"{end:,.{decimals}f}").replace("-", "−") for end in (low, high)]
+        ends = [fixed(end, decimals).replace("-", "−") for end in (low, high)]
     else:
         ends = [amount(low), amount(high)]
     return _("{low} to {high}", low=ends[0], high=ends[1])

@@ -3,7 +3,7 @@
 from shrinkwood.design.frames.table import Table, label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.evaluation.compare.comparison import Comparison
-from shrinkwood.language import _, localised, number, quote
+from shrinkwood.language import _, fixed, number, quote
 from shrinkwood.reporting import survival_sections as survival
 from shrinkwood.reporting.analysis.error_quantiles import Units
 from shrinkwood.reporting.analysis.examples import Example, examples
@@ -58,7 +58,7 @@ def _outcome(example: Example, units: Units, table: Table) -> str:
 def _reason(table: Table, units: Units, example: Example, variable: str) -> str:
     size, name = example.reasons[variable], titled_column(table, variable)
     if example.of is not None:
-        change = _("{number} points", number=localised(f"{100 * size:.1f}"))
+        change = _("{number} points", number=fixed(100 * size, 1))
     else:
         change = share(size) if units.is_relative else roughly(size)
     value = as_typed(table.series(variable).iloc[example.row])

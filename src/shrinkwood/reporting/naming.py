@@ -1,6 +1,7 @@
 """Columns and their values as a reader knows them."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -79,11 +80,10 @@ def share(value: float) -> str:
 
 
 def signed(text: str) -> str:
-    return text.replace("-", "−") if text.startswith("-") else f"+{text}"
-
-
-def two_decimals(value: float) -> str:
-    return localised(f"{value:z.2f}") if np.isfinite(value) else ""
+    """A formatted change with its sign, unless it rounds to zero."""
+    if text.startswith("-"):
+        return text.replace("-", "−")
+    return f"+{text}" if re.search("[1-9∞]", text) else text
 
 
 def records(table: pd.DataFrame, index_name: str) -> list[dict[str, Any]]:

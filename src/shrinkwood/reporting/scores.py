@@ -10,7 +10,7 @@ from shrinkwood.estimator.conformal_mixin import INTERVAL_LEVEL
 from shrinkwood.estimator.registry import model_label
 from shrinkwood.evaluation.compare.comparison import Comparison
 from shrinkwood.evaluation.metrics.measures import measure_label
-from shrinkwood.language import _, localised, number, percent, quote
+from shrinkwood.language import _, fixed, number, percent, quote
 from shrinkwood.reporting import survival_sections as survival
 from shrinkwood.reporting.naming import positive_class, titled_column
 from shrinkwood.reporting.page import Block, Section, pictured
@@ -29,8 +29,7 @@ def _scored(row: pd.Series, key: str, scale: float) -> Cell:
     if not (1e-4 < scale < 1e9 and abs(value) < 1e3 * scale):
         return Cell(number(value), number(std_error, 2))
     decimals = max(0, 2 - math.floor(math.log10(scale)))
-    shown = ("" if math.isnan(x) else localised(f"{x:z,.{decimals}f}") for x in (value, std_error))
-    return Cell(*shown)
+    return Cell(fixed(value, decimals), fixed(std_error, decimals))
 
 
 def score_table(result: Comparison) -> ResultTable:

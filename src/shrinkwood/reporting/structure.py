@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood import plot
-from shrinkwood.language import _, in_a_list, localised, number, percent
+from shrinkwood.language import _, fixed, in_a_list, localised, number, percent
 from shrinkwood.reporting.analysis.exploration import Exploration
-from shrinkwood.reporting.naming import two_decimals
 from shrinkwood.reporting.page import Block, Heading, Section, pictured
 from shrinkwood.results.table import ResultTable
 from shrinkwood.unsupervised.description import STABLE_FROM, caution, instability
@@ -38,7 +37,7 @@ def verdict(exploration: Exploration) -> list[str]:
             "k-means finds clusters of {sizes} rows. Their mean silhouette is {silhouette}: 0 means"
             " that they touch, 1 that they are far apart.",
             sizes=in_a_list(map(number, exploration.kmeans.sizes_)),
-            silhouette=two_decimals(exploration.silhouette),
+            silhouette=fixed(exploration.silhouette, 2),
         )
     ]
     if exploration.kmeans.at_max_clusters_:
@@ -128,7 +127,7 @@ def _stability_table(exploration: Exploration) -> ResultTable:
         [
             _("Cluster {label}", label=cluster),
             number(about["size"]),
-            two_decimals(about["stability"]),
+            fixed(about["stability"], 2),
             _("stable") if about["stable"] else _("unstable"),
         ]
         for cluster, about in exploration.description.clusters.iterrows()
@@ -136,7 +135,7 @@ def _stability_table(exploration: Exploration) -> ResultTable:
     note = _(
         "Stability: how much of a cluster comes back when the rows are resampled and clustered"
         " again, from 0 to 1 (mean Jaccard index). Below {threshold}, it is not described.",
-        threshold=two_decimals(STABLE_FROM),
+        threshold=fixed(STABLE_FROM, 2),
     )
     return ResultTable.from_rows(["", _("Rows"), _("Stability"), ""], rows, notes=[note])
 
@@ -227,7 +226,7 @@ def _reading_table(exploration: Exploration) -> ResultTable:
     for j in sorted(largest.index):
         row = [" = ".join(filter(None, (variables[j], levels[j])))]
         for r, contribution, cos2 in zip(*(table.iloc[j] for table in tables), strict=True):
-            row += [two_decimals(r), percent(contribution / 100), two_decimals(cos2)]
+            row += [fixed(r, 2), percent(contribution / 100), fixed(cos2, 2)]
         rows.append(row)
     groups = [(_("Component {number}", number=k + 1), 3) for k in range(len(names))]
     headers = ["", *["r", _("Contrib."), "cos²"] * len(names)]

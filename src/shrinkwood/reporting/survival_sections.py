@@ -16,7 +16,7 @@ from shrinkwood.evaluation.compare.comparison import Comparison
 from shrinkwood.evaluation.compare.state import ComparisonState
 from shrinkwood.evaluation.metrics.censored import curves_by_risk, observed_risk
 from shrinkwood.families.cox import competing_of, events_of
-from shrinkwood.language import _, localised, number, percent, quote, quote_all
+from shrinkwood.language import _, fixed, number, percent, quote, quote_all
 from shrinkwood.reporting.analysis.examples import Example
 from shrinkwood.reporting.naming import as_typed, share, titled_column
 from shrinkwood.reporting.page import Block, Heading, pictured
@@ -83,7 +83,7 @@ def about_events(state: ComparisonState) -> str:
 def about_predictions(result: Comparison) -> Iterator[str]:
     scores, name = result.state.cv_results.table["brier"], result.recommended
     concordance = result.table.loc[name, "concordance"]
-    yield _("Its concordance (Harrell's C) is {c}.", c=localised(f"{concordance:.3f}"))
+    yield _("Its concordance (Harrell's C) is {c}.", c=fixed(concordance, 3))
     if not result.state.only_ranks:
         yield _(
             "Its probabilities have {gain} less squared error than one curve for all"
@@ -178,7 +178,7 @@ def about_fit(stats: pd.Series, sample: Sample) -> str:
         " rows; likelihood ratio {chi2} on {df} degrees of freedom. A hazard ratio above 1 means"
         " that {event} comes sooner.",
         count=number(int(stats["n_events"])),
-        concordance=localised(f"{stats['concordance']:.3f}"),
+        concordance=fixed(stats["concordance"], 3),
         chi2=number(stats["chi2"], 4),
         df=number(int(stats["df_model"])),
         event=quote(sample.design.event_condition),

@@ -159,7 +159,7 @@ def _about_calibration(scores: pd.Series) -> Iterator[str]:
     """The slope and the intercept, and what each says if it is off by more than chance."""
     slope, intercept = scores["calibration_slope"], scores["calibration_intercept"]
     yield _(
-        "The calibration slope is {slope:.2f}, and the intercept {intercept}.",
+        "The calibration slope is {slope:z.2f}, and the intercept {intercept}.",
         slope=slope,
         intercept=number(intercept, 2),
     )

@@ -8,11 +8,11 @@ from shrinkwood.estimator.registry import MODELS, model_label
 from shrinkwood.evaluation.compare.comparison import Comparison
 from shrinkwood.evaluation.decisions.thresholds import EVERYONE
 from shrinkwood.evaluation.metrics.measures import measure_label
-from shrinkwood.language import _, localised, number, percent, quote
+from shrinkwood.language import _, fixed, number, percent, quote
 from shrinkwood.reporting import survival_sections as survival
 from shrinkwood.reporting.analysis.error_quantiles import Units, error_quantiles
 from shrinkwood.reporting.decisions import accuracy_of, rate
-from shrinkwood.reporting.naming import positive_class, roughly, share, titled_column, two_decimals
+from shrinkwood.reporting.naming import positive_class, roughly, share, titled_column
 
 
 def response_title(result: Comparison) -> str:
@@ -69,7 +69,7 @@ def _headline_of_classes(result: Comparison, threshold: float | None) -> str:
             "The model ranks the rows for {response} (AUC {auc}), but is no more accurate than the"
             " commonest class ({majority})",
             response=response,
-            auc=two_decimals(auc),
+            auc=fixed(auc, 2),
             majority=percent(majority, 1),
         )
     return _(
@@ -144,7 +144,7 @@ def _about_numbers(result: Comparison) -> list[str]:
             size=roughly(errors.median_absolute),
         )
     explained = scores.loc[name, "r2"]
-    r2 = two_decimals(explained) if explained >= 0.01 else number(explained, 1)
+    r2 = fixed(explained, 2) if explained >= 0.01 else number(explained, 1)
     if units.is_transformed:
         fitted = quote(state.sample.design.response_name)
         return [spread, _("Its R² on {response} is {r2} (1 is perfect).", response=fitted, r2=r2)]
@@ -177,7 +177,7 @@ def _about_classes(result: Comparison, threshold: float | None) -> list[str]:
             "Given one row in a class and one outside it, the model tells which is which {share} of"
             " the time (AUC {auc}; 0.5 is chance).",
             share=percent(scores["auc"], int(scores["auc"] > 0.99)),
-            auc=localised(f"{scores['auc']:.3f}"),
+            auc=fixed(scores["auc"], 3),
         )
         sentences.append(ranking)
     return sentences

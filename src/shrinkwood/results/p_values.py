@@ -2,7 +2,7 @@
 
 import math
 
-from shrinkwood.language import localised, number
+from shrinkwood.language import fixed, localised, number
 
 
 def p_value_text(p: float, *, exact: bool = False, named: bool = False) -> str:
@@ -22,5 +22,5 @@ def p_value_text(p: float, *, exact: bool = False, named: bool = False) -> str:
     else:
         decimals = 3 if p < 0.01 or 0.045 <= p < 0.055 else 2
         decimals += 0.0495 <= p < 0.05
-        relation, digits = "", localised(f"{p:.{decimals}f}")
+        relation, digits = "", fixed(p, decimals)
     return f"p {relation or '='} {digits}" if named else relation + digits

@@ -268,7 +268,7 @@ class Clusterer(ClusterMixin, Model):
         return ClusterMap(points, centers, shares)
 
     def _why_that_many(self, width: float) -> str:
-        return _("Their number has the largest mean silhouette, {width:.2f}.", width=width)
+        return _("Their number has the largest mean silhouette, {width:z.2f}.", width=width)
 
     def _summary(self, method: str) -> Summary:
         self._check_fitted()

@@ -114,7 +114,7 @@ class Hierarchical(Clusterer):
             return super()._why_that_many(width)
         return _(
             "Their number gives the largest relative fall in inertia, with a mean silhouette of"
-            " {width:.2f}.",
+            " {width:z.2f}.",
             width=width,
         )
 
