@@ -44,3 +44,4 @@ def test_a_model_without_errors_is_a_column_of_a_table(model):
     text = str(sw.regression_table([sw.OLS("lpsa ~ lcavol").fit(DATA), model]))
     (line,) = (line for line in text.splitlines() if line.startswith("lcavol"))
     assert line.split()[-1] == f"{model.coef_[0]:.3f}"
+    assert ["N", "97", "97"] in [line.split() for line in text.splitlines()]

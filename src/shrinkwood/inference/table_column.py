@@ -13,8 +13,8 @@ from shrinkwood.design.groups import group_in_words
 from shrinkwood.design.wording import Coefficient, Part, Wording, coefficients_of
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.base import Model
-from shrinkwood.estimator.narrowing import has_coefficients
-from shrinkwood.inference.estimates import EstimatesTable, Subject
+from shrinkwood.estimator.narrowing import has_coefficients, has_penalty_path
+from shrinkwood.inference.estimates import EstimatesTable, Provenance, Subject
 from shrinkwood.inference.reported import Reportable, ReportedFit, Tabulated
 from shrinkwood.inference.wald import as_ratios
 from shrinkwood.language import _, deferred, percent
@@ -68,7 +68,7 @@ class TableColumn:
         self.covariance = estimates and estimates.covariance
         self.subject = Subject(*map(table.attrs.get, Subject._fields))
         self.notes = list(table.attrs.get("notes", ()))
-        origin = fit or (estimates and estimates.provenance)
+        origin = fit or (estimates and estimates.provenance) or _provenance_of(source)
         self.design = origin.design if origin else None
         self.statistics = dict(origin.statistics) if origin else {}
         self.ratio_name, self.is_coefficients = None, table.index.names[-1] == "term"
@@ -166,6 +166,14 @@ def named_models(models: Any) -> dict[str, Any]:
 def reported_fit(source: object) -> ReportedFit | None:
     source = source.protocol if isinstance(source, Model) else source
     return source.reported() if isinstance(source, Reportable) else None
+
+
+def _provenance_of(source: object) -> Provenance | None:
+    """Of a model whose coefficients are selected or shrunk, and so are no `Estimates`."""
+    if not has_coefficients(source):
+        return None
+    ratio_name = source.protocol.family_object.ratio_name if has_penalty_path(source) else None
+    return Provenance(source.design_, {"n": source.n_rows_}, ratio_name)
 
 
 def _table_of(source: object) -> pd.DataFrame:
