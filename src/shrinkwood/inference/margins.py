@@ -5,16 +5,15 @@ Standard errors come from the delta method.
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from math import prod
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from shrinkwood.design.blocks import Blocks, RowBlocks, totals
-from shrinkwood.design.columns import Columns
 from shrinkwood.design.design import Design
 from shrinkwood.design.frames.table import Table, as_table, label
 from shrinkwood.design.groups import FOR_MARGINS, By, by_columns, groups_of
@@ -23,80 +22,25 @@ from shrinkwood.design.raw_rows import RawRows
 from shrinkwood.design.response.censored_times import Survival
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, listed
-from shrinkwood.families import Family
 from shrinkwood.inference.contrasts import (
     ColumnChange,
     changes_of,
-    finite_difference,
     steps_in,
-    with_level,
 )
 from shrinkwood.inference.counterfactuals import grid_at
-from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.estimates import LOG_SCALE, Estimates, Subject
+from shrinkwood.inference.linear_predictor import LinearPredictor
+from shrinkwood.inference.margin_sums import (
+    AtLevel,
+    column_sums,
+    effect_sums,
+    mean_sums,
+    spread_sums,
+)
 from shrinkwood.language import _, deferred
-from shrinkwood.numerics.distances import as_dense
 from shrinkwood.results.notes import Note
 
 _MOST_GROUPS = 500
-
-_Level: TypeAlias = tuple[ColumnChange, str]
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class LinearPredictor:
-    """What margins need of a fit whose mean is `family.mean` of its columns times coefficients.
-
-    Attributes:
-        coefficients: the intercept and each column, by equation.
-        centre, whitener: `(1, columns - centre) @ whitener` multiplies the parameters of
-            `covariance`, which run over equations first. None stands for the identity.
-        classes: of a family with a mean for each, in the order of the equations; else None.
-    """
-
-    design: Design
-    family: Family
-    coefficients: np.ndarray
-    centre: np.ndarray
-    whitener: np.ndarray | None = None
-    covariance: Covariance
-    classes: np.ndarray | None = None
-    n_jobs: int | None = 1
-
-    def matrix(self, columns: Columns) -> Any:
-        """The columns that the coefficients multiply, dense or sparse."""
-        return self.design.matrix(columns)
-
-    def eta(self, matrix: Any, offset: np.ndarray | float) -> np.ndarray:
-        """Without the intercept: by row, and by class if each has a mean."""
-        return ((matrix @ self._by_output[1:]).T + offset).T
-
-    @property
-    def intercept(self) -> np.ndarray:
-        return self._by_output[0]
-
-    @property
-    def _by_output(self) -> np.ndarray:
-        if not self.family.per_class:
-            return self.coefficients[:, 0]
-        return np.column_stack([np.zeros(len(self.coefficients)), self.coefficients])
-
-    def counted(self, rows: Sample) -> Sample:
-        """Without the rows that the fit set aside."""
-        return rows
-
-    def absorbed(self, rows: Sample) -> tuple[np.ndarray | float, np.ndarray | None]:
-        """What effects that are not parameters add to each row, and the part of each column that
-        they take back as its coefficient moves."""
-        return 0.0, None
-
-    def level_error(self, group: Sample | None) -> float:
-        """The standard error of the mean of those effects, in a group or over all rows."""
-        return 0.0
-
-    def unidentified(self, shifts: np.ndarray) -> np.ndarray:
-        """Which rows of `shifts`, each a change in all the columns, have no estimable effect."""
-        return np.zeros(len(shifts), bool)
 
 
 class Margins:
@@ -117,7 +61,7 @@ class Margins:
         self.rows = predictor.counted(read(data))
         if not self.rows.n:
             raise ShrinkwoodError("Marginal effects need at least one complete row.")
-        deviations, counts, others = totals(Blocks(self.rows, predictor.n_jobs), _moments)
+        deviations, counts, others = totals(Blocks(self.rows, predictor.n_jobs), spread_sums)
         # These set the steps of finite differences.
         self.scales = np.where(deviations > 0, deviations / np.maximum(counts, 1), 1.0)
         numbers = np.array(predictor.design.schema.numbers, object)
@@ -244,7 +188,7 @@ class Margins:
     ) -> Estimates:
         predictor, blocks = self.predictor, Blocks(rows, self.predictor.n_jobs)
         effects, gradients, shifts, weight = totals(
-            blocks, _sums, predictor, table, changes, self.scales
+            blocks, effect_sums, predictor, table, changes, self.scales
         )
         effects /= weight
         starts = np.cumsum([0, *(len(change.names) for change in changes)])
@@ -299,15 +243,15 @@ class Margins:
         )
 
     def _means_at(
-        self, levels: Sequence[_Level | None], rows: Sample, table: Table | None
+        self, levels: Sequence[AtLevel | None], rows: Sample, table: Table | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """By level and output: the mean predictions, and their gradients."""
         predictor = self.predictor
         means, gradients, columns, weight = totals(
-            Blocks(rows, predictor.n_jobs), _mean_sums, predictor, table, levels
+            Blocks(rows, predictor.n_jobs), mean_sums, predictor, table, levels
         )
         as_given = self.rows.take(np.flatnonzero(np.isin(self.rows.rows, rows.rows)))
-        shifts = columns - totals(Blocks(as_given, predictor.n_jobs), _column_sums, predictor)[0]
+        shifts = columns - totals(Blocks(as_given, predictor.n_jobs), column_sums, predictor)[0]
         means[shifts.any(axis=1) & predictor.unidentified(shifts)] = np.nan
         return means / weight, gradients / weight
 
@@ -347,149 +291,6 @@ def _why_none(rows: RowBlocks, change: ColumnChange) -> str:
     if change.column in rows.head.design.schema.numbers:
         return _("in some rows, a function of it has no finite slope")
     return _("it is text, or enters only through a comparison inside C()")
-
-
-def _moments(block: Sample) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """By column: the sum of absolute deviations within the block, the count behind it, and that of
-    the values other than 0 and 1."""
-    numbers = np.ma.masked_invalid(as_dense(block.columns.numbers))
-    others = ((numbers != 0) & (numbers != 1)).filled(False).sum(axis=0)
-    numbers = numbers - numbers.min(axis=0)  # so that a constant has no deviation, even by rounding
-    deviations = np.abs(numbers - numbers.mean(axis=0)).sum(axis=0).filled(0.0)
-    return deviations, numbers.count(axis=0), others
-
-
-class _Predictors(NamedTuple):
-    """A block's design matrix, dense or sparse, and its offset."""
-
-    matrix: Any
-    offset: np.ndarray | float
-
-
-def _predictors(predictor: LinearPredictor, design: Design, columns: Columns) -> _Predictors:
-    offset = design.offset(columns)
-    return _Predictors(predictor.matrix(columns), 0.0 if offset is None else offset)
-
-
-def _weights(block: Sample) -> np.ndarray:
-    """As given, so that those of different blocks add up."""
-    return np.ones(block.n) if block.row_weights is None else block.row_weights
-
-
-def _dense_columns(block: Sample) -> Columns:
-    return replace(block.columns, numbers=as_dense(block.columns.numbers))
-
-
-def _at_level(
-    predictor: LinearPredictor, block: Sample, table: Table | None, level: _Level | None
-) -> _Predictors:
-    """With a column at one level throughout, or as the rows are."""
-    columns = _dense_columns(block)
-    if level is not None:
-        rows = None if table is None else Table(table.frame.iloc[block.rows])
-        columns = with_level(block.design, columns, rows, *level)
-    return _predictors(predictor, block.design, columns)
-
-
-def _changes(
-    predictor: LinearPredictor,
-    block: Sample,
-    table: Table | None,
-    change: ColumnChange,
-    scales: np.ndarray,
-) -> Iterator[tuple[_Predictors, _Predictors, np.ndarray | float] | None]:
-    """For each effect: the rows before and after, and the size of the step; None if it has none."""
-    design = block.design
-    if change.levels is not None:
-        by_level = (_at_level(predictor, block, table, (change, level)) for level in change.levels)
-        baseline = next(by_level)
-        yield from ((baseline, other, 1.0) for other in by_level)
-    elif change.column in design.schema.numbers:
-        try:
-            *ends, step = finite_difference(design, _dense_columns(block), change.column, scales)
-            before, after = (_predictors(predictor, design, end) for end in ends)
-            yield before, after, step
-        except ShrinkwoodError:  # such as sqrt(x) at 0
-            yield None
-    else:
-        yield None
-
-
-def _sums(
-    predictor: LinearPredictor,
-    table: Table | None,
-    changes: Sequence[ColumnChange],
-    scales: np.ndarray,
-    block: Sample,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """By name: the effects, their gradients in the centred columns, and those columns' shifts."""
-    family, weights = predictor.family, _weights(block)
-    count, outputs = sum(len(change.names) for change in changes), predictor.intercept.size
-    effects, shifts = np.full((count, outputs), np.nan), np.zeros((count, len(predictor.centre)))
-    gradients = np.zeros((count, outputs, *predictor.coefficients.shape))
-    absorbed_eta, explained = (0.0, None) if family.is_least_squares else predictor.absorbed(block)
-    all_ends = (
-        ends for change in changes for ends in _changes(predictor, block, table, change, scales)
-    )
-    for k, ends in enumerate(all_ends):
-        if ends is None:
-            continue
-        before, after, step = ends
-        # Columns that did not move cancel exactly, whatever their size.
-        moved, shares = after.matrix - before.matrix, weights / step
-        low = predictor.eta(before.matrix, before.offset + absorbed_eta) + predictor.intercept
-        difference = predictor.eta(moved, after.offset - before.offset)
-        high = low + difference
-        if not family.is_least_squares:
-            difference = family.mean(high) - family.mean(low)
-        effects[k] = shares @ difference
-        at_low, at_high = (_mean_slopes(family, eta, shares) for eta in (low, high))
-        direct = moved.T @ at_high
-        gradients[k] = _gradient(predictor, before.matrix, explained, at_high - at_low, direct)
-        shifts[k] = direct[:, -1]
-    return effects, gradients, shifts, weights.sum()
-
-
-def _mean_sums(
-    predictor: LinearPredictor, table: Table | None, levels: Sequence[_Level | None], block: Sample
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """By level: the means, their gradients in the centred columns, and the columns."""
-    family, weights = predictor.family, _weights(block)
-    absorbed_eta, explained = predictor.absorbed(block)
-    means, gradients, columns = [], [], []
-    for level in levels:
-        matrix, offset = _at_level(predictor, block, table, level)
-        eta = predictor.eta(matrix, offset + absorbed_eta) + predictor.intercept
-        means.append(np.atleast_1d(weights @ family.mean(eta)))
-        slopes = _mean_slopes(family, eta, weights)
-        gradients.append(_gradient(predictor, matrix, explained, slopes))
-        columns.append(matrix.T @ weights)
-    return np.array(means), np.array(gradients), np.array(columns), weights.sum()
-
-
-def _column_sums(predictor: LinearPredictor, block: Sample) -> tuple[np.ndarray]:
-    return (_at_level(predictor, block, None, None).matrix.T @ _weights(block),)
-
-
-def _mean_slopes(family: Family, eta: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weighted derivatives of each row's means: a column for each output and equation."""
-    return family.mean_jacobian(eta).reshape(len(eta), -1) * weights[:, None]
-
-
-def _gradient(
-    predictor: LinearPredictor,
-    matrix: Any,
-    explained: np.ndarray | None,
-    slopes: np.ndarray,
-    direct: np.ndarray | float = 0.0,
-) -> np.ndarray:
-    """The chain rule from `_mean_slopes`: by output, centred column and equation."""
-    constant = slopes.sum(axis=0)
-    by_column = direct + matrix.T @ slopes - np.outer(predictor.centre, constant)
-    if explained is not None:
-        by_column -= explained.T @ slopes
-    n_columns, n_equations = predictor.coefficients.shape
-    return np.vstack([constant, by_column]).reshape(n_columns, -1, n_equations).swapaxes(0, 1)
 
 
 def _set_by(

@@ -29,7 +29,8 @@ from shrinkwood.inference.defaults import (
     weight_kind,
 )
 from shrinkwood.inference.estimates import CONTRASTS, Estimates, Provenance, Subject
-from shrinkwood.inference.margins import LinearPredictor, Margins
+from shrinkwood.inference.linear_predictor import LinearPredictor
+from shrinkwood.inference.margins import Margins
 from shrinkwood.inference.reported import ReportedFit
 from shrinkwood.inference.restrictions import names_of, read_restrictions
 from shrinkwood.inference.scores import CovarianceEstimator, Scores

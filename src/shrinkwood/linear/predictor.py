@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shrinkwood.design.sample import Sample
-from shrinkwood.inference.margins import LinearPredictor
+from shrinkwood.inference.linear_predictor import LinearPredictor
 from shrinkwood.linear.basis import Basis, null_relations
 from shrinkwood.linear.fixed_effects.effects import FixedEffects
 from shrinkwood.linear.rows import dense
