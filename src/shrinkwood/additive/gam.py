@@ -18,7 +18,7 @@ from shrinkwood.additive.products import MOST_COEFFICIENTS, blocks_of, check_wid
 from shrinkwood.additive.results import FittedTerms, fitted_terms
 from shrinkwood.additive.shape_tables import ShapeTables
 from shrinkwood.additive.shapes import PairShape
-from shrinkwood.additive.terms import MOST_COLUMNS, PairTerm, Term, terms_of
+from shrinkwood.additive.terms import MOST_COLUMNS, PairTerm, Term, pair_size, terms_of
 from shrinkwood.design.averaging import with_unknown_coded
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer, check_number, listed
@@ -162,13 +162,15 @@ class GAM(HasMargins, FamilyModel):
             is_written = sources[first] | sources[second] in written
             return not (is_written or sources[first] & sources[second])
 
+        def size_of(first: int, second: int) -> int:
+            return pair_size((inputs[first], inputs[second]), (plain[first], plain[second]))
+
         written = [names for names in sources if len(names) > 1]
         plain = {k: term for k, term in enumerate(terms[: len(design.formula.terms)]) if term}
-        found: dict[tuple[int, int], Term] = {}
-        for first, second in clear_pairs(fit, plain, may_pair, sample, most):
-            term = PairTerm((inputs[first], inputs[second]), fit.weights)
-            if term.size <= room:
-                found[first, second], room = term, room - term.size
+        found: dict[tuple[int, int], Term] = {
+            (first, second): PairTerm((inputs[first], inputs[second]), fit.weights)
+            for first, second in clear_pairs(fit, plain, may_pair, size_of, sample, most, room)
+        }
         if found:
             fit.add([*found.values()])
         return found

@@ -15,7 +15,7 @@ def left_out_predictions(fit: AdditiveFit, rows: np.ndarray) -> np.ndarray:
             codes = block.absorbed.codes[rows]
             columns -= posterior.level_means[codes]
             variances += 1 / posterior.level_precisions[codes]
-        variances += np.einsum("ij,ij->i", columns @ posterior.covariance, columns)
+        variances += posterior.quadratic_forms(columns)
     eta, weights = fit.eta[0, rows], fit.weights[rows]
     score, information = fit.family.score_and_information(fit.y[rows], eta)
     # The variances of separate blocks only add up roughly, and may overstate a leverage.

@@ -121,7 +121,7 @@ def basis_coefficients(
     undersmoothed = [equation.undersmoothed_posterior(frees_levels=True) for equation in equations]
     posteriors, biases = zip(*undersmoothed, strict=True)
     covariance = PosteriorCovariance(
-        matrix=fit.dispersion * np.array([posterior.covariance for posterior in posteriors]),
+        matrix=fit.dispersion * np.array([posterior.covariance() for posterior in posteriors]),
         level_means=np.array([posterior.level_means for posterior in posteriors]),
         level_variances=fit.dispersion / np.array([p.level_precisions for p in posteriors]),
         biases=np.array(biases),

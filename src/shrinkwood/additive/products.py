@@ -4,6 +4,7 @@ from itertools import combinations
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import blas
 
 from shrinkwood.additive import kernels
 from shrinkwood.additive.terms import FactorTerm, Term
@@ -13,6 +14,7 @@ from shrinkwood.numerics.products import gram
 MOST_COEFFICIENTS = 1_200
 _MOST_IN_FULL = 300
 _LEAST_TO_ABSORB = 60
+_PIECE = 60_000
 
 
 class TermBlock:
@@ -53,22 +55,30 @@ class TermBlock:
         others = [term.columns(rows) for term in self.tabulated if term is not self.absorbed]
         return np.concatenate([self.dense[rows], *others], axis=1)
 
-    def cross_products(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def cross_products(
+        self, weights: np.ndarray, rows: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """X'WX without the absorbed factor's columns, and that factor's diagonal.
+
+        With `rows`, the `weights` are theirs alone, and may be negative.
 
         A row of a long table counts at its nearest node. That slows Newton's method a little, and
         does not move its solution, as the gradient is exact.
         """
         width, n = self.dense.shape[1], len(weights)
         matrix, diagonal = np.zeros((self.size, self.n_full)), np.empty(0)
-        matrix[:width, :width] = gram(self.dense, weights)
+        dense = self.dense if rows is None else self.dense[rows]
+        cells = {
+            t: np.asarray(t.cells)[slice(None) if rows is None else rows] for t in self.tabulated
+        }
+        matrix[:width, :width] = _signed_gram(dense, weights)
         for term in self.tabulated:
             span = self.spans[term]
             if width == 1:
-                totals = np.bincount(np.asarray(term.cells), weights, term.n_cells)[:, None]
+                totals = np.bincount(cells[term], weights, term.n_cells)[:, None]
             else:
-                by_cell = (weights, term.cells, np.arange(n + 1))
-                totals = sparse.csc_array(by_cell, (term.n_cells, n)) @ self.dense
+                by_cell = (weights, cells[term], np.arange(n + 1))
+                totals = sparse.csc_array(by_cell, (term.n_cells, n)) @ dense
             matrix[span, :width] = term.from_cells(totals)
             if term is self.absorbed:
                 diagonal = np.asarray(totals[:, 0], np.float64)
@@ -76,13 +86,29 @@ class TermBlock:
                 matrix[span, span] = term.from_cells(term.from_cells(np.diag(totals[:, 0])).T)
         for earlier, later in combinations(self.tabulated, 2):
             table = np.zeros((earlier.n_cells, later.n_cells))
-            kernels.cross_tabulate(table, earlier.cells, later.cells, weights)
+            kernels.cross_tabulate(table, cells[earlier], cells[later], weights)
             products = later.from_cells(earlier.from_cells(table).T)
             matrix[self.spans[later], self.spans[earlier]] = products
         if self.tabulated:
             full = matrix[: self.n_full]
             full[:] = np.tril(full) + np.tril(full, -1).T
         return matrix, diagonal
+
+
+def _signed_gram(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """X'WX for weights of either sign, by pieces that stay in the cache."""
+    if weights.min() == weights.max():
+        return np.asarray(weights[0] * gram(columns))
+    total = np.zeros((columns.shape[1],) * 2, order="F")
+    step = max(_PIECE // columns.shape[1], 256)
+    for sign in (1.0, -1.0):
+        rows = np.flatnonzero(sign * weights > 0)
+        for start in range(0, len(rows), step):
+            some = rows[start : start + step]
+            piece = columns.take(some, axis=0)
+            piece *= np.sqrt(sign * weights[some])[:, None]
+            blas.dsyrk(sign, piece.T, 1.0, total, overwrite_c=True)
+    return total + np.triu(total, 1).T
 
 
 def blocks_of(terms: list[Term], n_rows: int) -> list[TermBlock]:

@@ -64,8 +64,7 @@ def fitted_terms(
             else:
                 by_equation = [
                     term.variances(
-                        dispersion * posterior.covariance[span, span]
-                        + np.outer(bias[span], bias[span])
+                        dispersion * posterior.covariance(span) + np.outer(bias[span], bias[span])
                     )
                     for posterior, bias in undersmoothed
                 ]

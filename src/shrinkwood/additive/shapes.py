@@ -5,6 +5,7 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from shrinkwood.numerics.products import row_kronecker
 from shrinkwood.runtime.records import saved
 
 
@@ -136,17 +137,11 @@ def _bases_at(margins: tuple[Margin, Margin], inputs: Any) -> list[np.ndarray]:
 
 def products_at(margins: tuple[Margin, Margin], inputs: Any) -> np.ndarray:
     """Those of the margins' functions, at the rows of the two terms' `inputs`."""
-    return tensor_products(*_bases_at(margins, inputs))
+    return row_kronecker(*_bases_at(margins, inputs))
 
 
 def products_at_cells(margins: tuple[Margin, Margin]) -> np.ndarray:
     return np.kron(*(margin.basis for margin in margins))
-
-
-def tensor_products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Each column of one times each of the other."""
-    products = first[:, :, None] * second[:, None]
-    return products.reshape(len(first), first.shape[1] * second.shape[1])
 
 
 def dense_columns(matrix: Any, kept: np.ndarray) -> np.ndarray:

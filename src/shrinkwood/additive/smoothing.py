@@ -6,22 +6,26 @@ coefficients' penalty equals their degrees of freedom times the noise's variance
 
 For a penalty lam on coefficients b with edf degrees of freedom, and the dispersion φ, the gradient
 in log(1/lam) is g = lam·|b|²/φ − edf. With a diagonal bound h on Fisher's information, both of
-shape (penalties,), the update is lam ← lam/(1 + g/h), clipped and damped.
+shape (penalties,), the update is lam ← lam/(1 + g/h)^t, clipped. Each step length t grows while
+its penalty keeps its direction, and is halved when it turns.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from shrinkwood.additive.products import TermBlock
 from shrinkwood.additive.terms import MANY_LEVELS
 from shrinkwood.language import _
+from shrinkwood.numerics.products import gram
 
-TOLERANCE = 0.02
+TOLERANCE = 0.1
 """On the REML score, in units of deviance, that any one penalty could still gain."""
 
 _LARGEST_CHANGE = 12.0
+_LONGEST_STEP = 3.0
+_STALE = 0.1
 _FEW_TERMS = 12
 _MOST_EDF_SHARE = 0.6
 _LEAST_LAM = dict.fromkeys(["level", "linear", "column", "outlier", "pair"], 1e-2) | {
@@ -30,36 +34,53 @@ _LEAST_LAM = dict.fromkeys(["level", "linear", "column", "outlier", "pair"], 1e-
 
 
 class Posterior:
-    """The inverse of the penalised cross-products, with an absorbed factor swept out."""
+    """The inverse of the penalised cross-products, with an absorbed factor swept out.
+
+    That inverse is R'R, where the lower triangle R inverts their Cholesky factor.
+    """
 
     def __init__(self, matrix: np.ndarray, diagonal: np.ndarray, ridge: np.ndarray) -> None:
         width = matrix.shape[1]
-        full = matrix[:width].copy()
+        full, self._by_level = matrix[:width].copy(), matrix[width:]
         self.level_precisions = diagonal + ridge[width:]
-        self.level_means = matrix[width:] / self.level_precisions[:, None]
         # The small share of each diagonal keeps exactly collinear columns within round-off.
-        raised = ridge[:width] + 1e-12 * full.diagonal()
+        full.flat[:: width + 1] += ridge[:width] + 1e-12 * full.diagonal()
         if len(diagonal):
-            full -= self.level_means.T @ matrix[width:]
-        full.flat[:: width + 1] += raised
+            scaled = self._by_level / np.sqrt(self.level_precisions)[:, None]
+            full -= gram(scaled)
         factor, failed = lapack.dpotrf(full.T, lower=True, overwrite_a=True)
         if failed:
             raise np.linalg.LinAlgError(
                 _("The penalised cross-products are not positive definite.")
             )
-        lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-        self.covariance = lower + lower.T
-        self.covariance.flat[:: width + 1] /= 2
-        self.variances = self.covariance.diagonal()
+        self._root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+        self.variances = np.einsum("ij,ij->j", self._root, self._root)
         if len(diagonal):
-            shared = np.einsum("ij,ij->i", self.level_means @ self.covariance, self.level_means)
-            self.variances = np.concatenate([self.variances, 1 / self.level_precisions + shared])
+            of_levels = (1 + self.quadratic_forms(scaled)) / self.level_precisions
+            self.variances = np.concatenate([self.variances, of_levels])
         self.coefficient_edf = np.maximum(1 - ridge * self.variances, 0)
 
+    @property
+    def level_means(self) -> np.ndarray:
+        return np.asarray(self._by_level / self.level_precisions[:, None])
+
+    def upper_covariance(self) -> np.ndarray:
+        """With zeros below the diagonal."""
+        return np.asarray(lapack.dlauum(self._root, lower=True)[0].T)
+
+    def covariance(self, span: slice = slice(None)) -> np.ndarray:
+        return gram(self._root[span.start :, span])
+
+    def quadratic_forms(self, rows: np.ndarray) -> np.ndarray:
+        """x'R'Rx for each x of `rows`, which are overwritten."""
+        whitened = blas.dtrmm(1.0, self._root, rows.T, lower=True, overwrite_b=True)
+        return np.asarray(np.einsum("ij,ij->j", whitened, whitened))
+
     def solve(self, vector: np.ndarray) -> np.ndarray:
-        dense, levels = vector[: len(self.covariance)], vector[len(self.covariance) :]
-        solved = self.covariance @ (dense - levels @ self.level_means)
-        return np.concatenate([solved, levels / self.level_precisions - self.level_means @ solved])
+        width, precisions = len(self._root), self.level_precisions
+        levels = vector[width:] / precisions
+        solved = self._root @ (vector[:width] - levels @ self._by_level) @ self._root
+        return np.concatenate([solved, levels - self._by_level @ solved / precisions])
 
 
 class DispersionState(NamedTuple):
@@ -98,7 +119,7 @@ class Equation:
         first = max(information * in_rows / n_rows, 10.0 * can_diverge)
         self.lams = np.where(self.is_learned, first, self.least)
         self.pools = _pools(self.kinds, self.is_learned, n_rows)
-        self.damping, self.last_move = np.ones(len(penalties)), np.zeros(len(penalties))
+        self.step_lengths, self.last_move = np.ones(len(penalties)), np.zeros(len(penalties))
         self.was_halved = False
         self.edf, self.dispersion, self.reml_gain = 0.0, 1.0, 0.0
         self._information: np.ndarray | None = None
@@ -114,10 +135,19 @@ class Equation:
         self.lams = ridge[self.starts[1:]]
 
     def update_cross_products(self, information: np.ndarray) -> None:
-        """Take the cross-products under each row's `information`, unless it has barely moved."""
+        """Take the cross-products under each row's `information`, where that has moved."""
         if self._information is not None:
-            change, usual = np.abs(information - self._information), information.mean()
-            if change.mean() < 0.02 * usual and (change < 0.5 * information + 0.02 * usual).all():
+            change = information - self._information
+            moved = np.flatnonzero(
+                np.abs(change) > _STALE * information + 0.02 * information.mean()
+            )
+            if not len(moved):
+                return
+            if len(moved) < 0.7 * len(change):
+                matrix, diagonal = self.block.cross_products(change[moved], moved)
+                self.matrix += matrix
+                self.diagonal += diagonal
+                self._information[moved], self._posterior = information[moved], None
                 return
         self.matrix, self.diagonal = self.block.cross_products(information)
         self._information, self._posterior = information, None
@@ -156,19 +186,16 @@ class Equation:
             self.dispersion = min(max(dispersion, dispersion_state.least), dispersion_state.most)
             if not (remaining and len(self.lams)):
                 break
-            improved = self._scoring_step(ridge, self.coefficients + step, dispersion_state.n_free)
+            self._scoring_step(ridge, self.coefficients + step, dispersion_state.n_free)
             if self.reml_gain < TOLERANCE:
                 break
-            self.lams, self._posterior = improved, None
         return step
 
-    def _scoring_step(
-        self, ridge: np.ndarray, coefficients: np.ndarray, n_free: float
-    ) -> np.ndarray:
-        """One scoring step on the variances. `reml_gain` is the most that it would gain on any."""
+    def _scoring_step(self, ridge: np.ndarray, coefficients: np.ndarray, n_free: float) -> None:
+        """Take a step on the variances, unless `reml_gain`, its most on any, is negligible."""
         coefficient_edf = self._by_penalty(self.posterior.coefficient_edf)
         gradient = self._by_penalty(ridge * coefficients**2) / self.dispersion - coefficient_edf
-        curvature = self._curvature(ridge)
+        curvature = self._curvature()
         change, pooled_gain = gradient / curvature, 0.0
         for members, weight in self.pools:
             # The pool moves freely as a whole; only its members' differences are held back.
@@ -185,27 +212,29 @@ class Equation:
         most = _LARGEST_CHANGE
         if self.edf > _MOST_EDF_SHARE * n_free and self.block.n_full > n_free:
             most, pooled_gain = 1.0, 0.0  # it would run through every row, and find no noise
-        ratio = np.clip(1 + change, 1 / _LARGEST_CHANGE, most)
-        improved = np.clip(self.lams / ratio**self.damping, self.least, self.most)
-        improved = np.where(self.is_learned, improved, self.lams)
-        move = self.lams / improved - 1
-        self.reml_gain = float(max(np.abs(gradient * move).max(), pooled_gain))
-        has_overshot = move * self.last_move < 0
-        self.damping = np.where(has_overshot, self.damping / 2, np.minimum(self.damping * 1.2, 1))
-        self.last_move = move
-        return improved
+        move = np.log(np.clip(1 + change, 1 / _LARGEST_CHANGE, most)) * self.is_learned
+        turn, lengths = move * self.last_move, self.step_lengths
+        lengths = np.where(turn < 0, np.minimum(lengths / 2, 1), lengths * (1 + (turn > 0) / 2))
+        lengths = np.minimum(lengths, _LONGEST_STEP)
+        ratio = np.clip(np.exp(lengths * move), 1 / _LARGEST_CHANGE, most)
+        improved = np.clip(self.lams / ratio, self.least, self.most)
+        gains = gradient * ((self.lams / improved) ** np.minimum(1 / lengths, 1) - 1)
+        self.reml_gain = float(max(np.abs(gains).max(), pooled_gain))
+        if self.reml_gain >= TOLERANCE:
+            self.lams, self._posterior = improved, None
+            self.step_lengths, self.last_move = lengths, move
 
-    def _curvature(self, ridge: np.ndarray) -> np.ndarray:
+    def _curvature(self) -> np.ndarray:
         """A diagonal bound on Fisher's information, so that rival terms do not overshoot."""
         width, posterior = self.block.n_full, self.posterior
         starts = self.starts[self.starts < width]
-        squares = posterior.covariance**2
-        squares *= ridge[:width]
+        squares = posterior.upper_covariance()
+        squares *= squares
         squares.flat[:: width + 1] = 0
         sums = np.add.reduceat(np.add.reduceat(squares, starts, axis=1), starts)[1:, 1:]
         diagonal = self._by_penalty(posterior.coefficient_edf**2) + 1e-30
         count = len(sums)
-        sums *= self.lams[:count, None]
+        sums = (sums + sums.T) * self.lams[:count] * self.lams[:count, None]
         sums.flat[:: count + 1] += diagonal[:count]
         roots = np.sqrt(sums.diagonal())
         diagonal[:count] = np.maximum(

@@ -1,5 +1,6 @@
 """Each term's columns and penalties on the training rows, and its shape once they are fitted."""
 
+import math
 from functools import cached_property
 from typing import NamedTuple
 
@@ -202,11 +203,9 @@ class PairTerm(Term):
 
     def __init__(self, inputs: tuple[TermInput, TermInput], weights: np.ndarray) -> None:
         self.inputs = inputs
-        is_marked = any(term.is_marked for term in inputs)
-        n_curves = sum(term.kind == "numbers" and term.is_marked >= is_marked for term in inputs)
-        n_knots = _PAIR_KNOTS.get((is_marked, n_curves), 0)
         (first, sizes), (second, other_sizes) = (
-            _margin(term, weights, n_knots * (term.is_marked >= is_marked)) for term in inputs
+            _margin(term, weights, n_knots)
+            for term, n_knots in zip(inputs, _margin_knots(inputs), strict=True)
         )
         parts, other_parts = (np.repeat(np.arange(len(s)), s) for s in (sizes, other_sizes))
         part_of = (parts[:, None] * len(other_sizes) + other_parts).ravel()
@@ -241,6 +240,27 @@ class PairTerm(Term):
         return shape, np.zeros(coefficients.shape[1])
 
 
+def _margin_knots(inputs: tuple[TermInput, TermInput]) -> list[int]:
+    """Beside a variable that is marked s(), a plain number stays a line."""
+    is_marked = any(term.is_marked for term in inputs)
+    is_curve = [term.kind == "numbers" and term.is_marked >= is_marked for term in inputs]
+    most = _PAIR_KNOTS.get((is_marked, sum(is_curve)), 0)
+    return [
+        bends * (min(most, term.basis_size - 2) if term.basis_size else most)
+        for term, bends in zip(inputs, is_curve, strict=True)
+    ]
+
+
+def pair_size(inputs: tuple[TermInput, TermInput], terms: tuple[Term, Term]) -> int:
+    """The coefficients that a `PairTerm` of these terms would have."""
+    return math.prod(
+        1 + min(n_knots, term.bulk[1] - term.bulk[0] - 2)
+        if isinstance(term, CurveTerm)
+        else term.size
+        for term, n_knots in zip(terms, _margin_knots(inputs), strict=True)
+    )
+
+
 def _margin(term: TermInput, weights: np.ndarray, n_knots: int) -> tuple[Margin, list[int]]:
     """With the sizes of its parts."""
     if term.kind == "codes":
@@ -251,9 +271,7 @@ def _margin(term: TermInput, weights: np.ndarray, n_knots: int) -> tuple[Margin,
     grid = grid_of(np.unique(term.values), _PAIR_NODES)
     margin = Margin(grid.nodes, (grid.inner.start, grid.inner.stop), np.empty(0))
     shares = np.bincount(margin.nearest(term.values), weights, len(grid.nodes)) / weights.sum()
-    parts = basis_of(
-        grid, shares, min(n_knots, term.basis_size - 2) if term.basis_size else n_knots
-    )
+    parts = basis_of(grid, shares, n_knots)
     parts.pop("outlier", None)
     sizes = [part.shape[1] for part in parts.values()]
     return margin._replace(basis=np.hstack([*parts.values()])), sizes
