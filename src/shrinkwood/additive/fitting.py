@@ -126,6 +126,9 @@ class AdditiveFit:
                 step = equation.newton_step(gradient, self._dispersion_state(equation, k), rounds)
                 decrease += self._take_step(equation, k, step) / equation.dispersion
                 reml_gain = max(reml_gain, equation.reml_gain if rounds else np.inf)
+        if self.family.is_least_squares and len(equations) == 1:
+            # The quadratic model is the loss itself, so only its error is left to gain.
+            decrease = abs(self.deviance - equation.expected_pearson) / equation.dispersion
         if self.family.per_class:
             self._recentre()
         before, eta = self.family, self.linear_predictor

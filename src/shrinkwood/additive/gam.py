@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from shrinkwood.additive.fitting import AdditiveFit
 from shrinkwood.additive.held_out import left_out_predictions
-from shrinkwood.additive.inputs import TermInput, inputs_of
+from shrinkwood.additive.inputs import TermInput, inputs_of, pair_inputs
 from shrinkwood.additive.pairs import clear_pairs
 from shrinkwood.additive.posterior import AdditivePredictor, BasisCoefficients, basis_coefficients
 from shrinkwood.additive.products import MOST_COEFFICIENTS, blocks_of, check_width
@@ -240,16 +240,12 @@ class GAM(HasMargins, FamilyModel):
         reads, products = dict(enumerate(sources)), []
         for position, (first, second) in ShapeTables(self.design_, self.parts_).pairs.items():
             reads[position] = sources[first] + sources[second]
-            if len(reads[position]) == 2 and self.parts_.shapes[position] is not None:
+            shape = self.parts_.shapes[position]
+            if len(reads[position]) == 2 and isinstance(shape, PairShape):
                 x, z = reads.pop(position)
-                products.append(Product((x, z), partial(self._factors, position)))
+                products.append(Product((x, z), partial(_factors, shape, (first, second))))
         parts = {"terms": self._linear_predictor, "reads": [*reads.values()], "products": products}
         return linear_sum(self, self._family_object, averages_unknown=False, **parts)
-
-    def _factors(self, position: int, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
-        shape = self.parts_.shapes[position]
-        assert isinstance(shape, PairShape)
-        return shape.factors(inputs_of(sample, self.parts_.found)[position].values)
 
     def _predict(self, sample: Sample) -> np.ndarray:
         family = self._family_object
@@ -349,3 +345,9 @@ class GAM(HasMargins, FamilyModel):
             or len(parts.intercepts) != n_equations
         ):
             raise ShrinkwoodError("The additive model's shapes do not match its terms.")
+
+
+def _factors(
+    shape: PairShape, pair: tuple[int, int], sample: Sample
+) -> tuple[np.ndarray, np.ndarray]:
+    return shape.factors(pair_inputs(sample, pair))

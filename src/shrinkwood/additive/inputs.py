@@ -29,8 +29,13 @@ class TermInput(NamedTuple):
 
 def inputs_of(sample: Sample, found: Sequence[tuple[int, int]] = ()) -> list[TermInput]:
     """One for each of `design.term_names`, then for each pair of their positions in `found`."""
-    inputs = _written(sample)
+    inputs = _written(sample, range(len(sample.design.term_names)))
     return inputs + [TermInput("pair", (inputs[a], inputs[b])) for a, b in found]
+
+
+def pair_inputs(sample: Sample, pair: tuple[int, int]) -> list[TermInput]:
+    """Those of the terms at two positions, for which no other term is read."""
+    return _written(sample, pair)
 
 
 def written_pairs(design: Design) -> dict[int, tuple[int, int]]:
@@ -43,18 +48,25 @@ def written_pairs(design: Design) -> dict[int, tuple[int, int]]:
     }
 
 
-def _written(sample: Sample) -> list[TermInput]:
+def _written(sample: Sample, positions: Sequence[int]) -> list[TermInput]:
     design, columns = sample.design, with_unknown_coded(sample).columns
     if sparse.issparse(columns.numbers):
-        return [TermInput("numbers", column) for column in sample.dense().T]
+        dense = sample.dense()
+        return [TermInput("numbers", dense[:, index]) for index in positions]
     filled = columns if design.fills is None else design.fills.applied(columns)
     levels, starts, smooths = design.schema.levels, design.layout.starts, design.formula.smooths
     lookup, matrix, inputs = design.lookup(filled), None, list[TermInput]()
     pairs = written_pairs(design)
-    for index, term in enumerate(design.formula.terms):
+    for index in positions:
+        if index >= len(design.formula.terms):
+            raw = design.lookup(columns)(design.indicators[index - len(design.formula.terms)])
+            is_missing = raw.codes < 0 if isinstance(raw, Factor) else np.isnan(raw)
+            inputs.append(TermInput("numbers", is_missing.astype(np.float64)))
+            continue
+        term = design.formula.terms[index]
         name, start, stop = term[0], starts[index], starts[index + 1]
         if index in pairs:
-            inputs.append(TermInput("pair", tuple(inputs[k] for k in pairs[index])))
+            inputs.append(TermInput("pair", tuple(_written(sample, pairs[index]))))
         elif len(term) == 1 and name in levels:
             inputs.append(TermInput("codes", filled.codes[name], n_levels=len(levels[name])))
         elif len(term) == 1 and stop - start == 1 and name not in design.vocabularies:
@@ -75,7 +87,4 @@ def _written(sample: Sample) -> list[TermInput]:
             masks = [filled.codes[v] == len(levels[v]) for v in term if v in levels]
             unknown = np.any(masks, axis=0) if masks else None
             inputs.append(TermInput("columns", matrix[:, start:stop], unknown=unknown))
-    for raw in map(design.lookup(columns), design.indicators):
-        is_missing = raw.codes < 0 if isinstance(raw, Factor) else np.isnan(raw)
-        inputs.append(TermInput("numbers", is_missing.astype(np.float64)))
     return inputs

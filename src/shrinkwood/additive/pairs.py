@@ -26,7 +26,7 @@ _TRIED_PER_PAIR = 4
 
 
 class _Contrasts(NamedTuple):
-    """A `table` of a term's orthonormal functions, the constant first, and each row's cell in it."""
+    """A `table` of a term's orthonormal functions, the constant first, and each row's cell."""
 
     table: np.ndarray
     cells: np.ndarray
@@ -162,19 +162,16 @@ def _ranked(
     return [(keys[a], keys[b]) for a, b in np.c_[first, second][order].tolist()]
 
 
-def _interactions(basis: _Products, information: np.ndarray) -> list[np.ndarray]:
-    """Orthonormal combinations of what the margins leave of all the products, and of the first."""
+def _interactions(basis: _Products, information: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What the margins leave of the products, made orthonormal, and of the first one alone."""
     matrix, is_margin = basis.cross_products(information), basis.is_margin
     root = orthonormaliser(matrix[is_margin][:, is_margin])
     residuals = np.eye(len(matrix))[:, ~is_margin]
     residuals[is_margin] = -root @ (root.T @ matrix[is_margin][:, ~is_margin])
     left, nil = residuals.T @ matrix @ residuals, 1e-9 * information.sum()
-    return [
-        residuals[:, :0]
-        if part.trace() < nil
-        else residuals[:, : len(part)] @ orthonormaliser(part)
-        for part in (left, left[:1, :1])
-    ]
+    if left.trace() < nil:
+        return residuals[:, :0], residuals[:, :0]
+    return residuals @ orthonormaliser(left), residuals[:, : int(left[0, 0] >= nil)]
 
 
 def _score_test(gradient: np.ndarray, variance: np.ndarray) -> float:

@@ -24,7 +24,8 @@ class TermBlock:
     last of these may be `absorbed`: a factor whose diagonal cross-products are never expanded.
     """
 
-    def __init__(self, terms: list[Term], absorbed: FactorTerm | None, n_rows: int) -> None:
+    def __init__(self, terms: list[Term], absorbed: FactorTerm | None, leading: np.ndarray) -> None:
+        """`leading` has the intercept's column, and those of any first terms that are at hand."""
         plain = [term for term in terms if term.cells is None]
         self.tabulated = [term for term in terms if term.cells is not None]
         self.tabulated += [absorbed] if absorbed else []
@@ -33,13 +34,14 @@ class TermBlock:
         self.spans = {term: slice(*ends[i : i + 2]) for i, term in enumerate(self.terms)}
         self.size = ends[-1]
         self.n_full = self.size - (absorbed.size if absorbed else 0)
+        rest = [term for term in plain if self.spans[term].start >= leading.shape[1]]
         self.dense = np.concatenate(
-            [np.ones((n_rows, 1)), *(term.columns(slice(None)) for term in plain)], axis=1
+            [leading, *(term.columns(slice(None)) for term in rest)], axis=1
         )
 
     def extended(self, terms: list[Term]) -> "TermBlock":
         kept = [term for term in self.terms if term is not self.absorbed]
-        return TermBlock(kept + terms, self.absorbed, len(self.dense))
+        return TermBlock(kept + terms, self.absorbed, self.dense)
 
     def effect(self, coefficients: np.ndarray) -> np.ndarray:
         total = self.dense @ coefficients[: self.dense.shape[1]]
@@ -53,7 +55,7 @@ class TermBlock:
     def columns(self, rows: np.ndarray) -> np.ndarray:
         """Those of every term but the absorbed one."""
         others = [term.columns(rows) for term in self.tabulated if term is not self.absorbed]
-        return np.concatenate([self.dense[rows], *others], axis=1)
+        return np.hstack([self.dense[rows], *others]) if others else self.dense[rows]
 
     def cross_products(
         self, weights: np.ndarray, rows: np.ndarray | None = None
@@ -108,7 +110,9 @@ def _signed_gram(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
             piece = columns.take(some, axis=0)
             piece *= np.sqrt(sign * weights[some])[:, None]
             blas.dsyrk(sign, piece.T, 1.0, total, overwrite_c=True)
-    return total + np.triu(total, 1).T
+    both = total + total.T
+    np.fill_diagonal(both, total.diagonal())
+    return both
 
 
 def blocks_of(terms: list[Term], n_rows: int) -> list[TermBlock]:
@@ -116,13 +120,13 @@ def blocks_of(terms: list[Term], n_rows: int) -> list[TermBlock]:
     factors = [t for t in terms if isinstance(t, FactorTerm) and t.size >= _LEAST_TO_ABSORB]
     factors.sort(key=lambda term: -term.size)
     rest = [term for term in terms if term not in factors[:1]]
-    apart = []
+    apart, ones = [], np.ones((n_rows, 1))
     for factor in factors[1:]:
         if factor.size > _MOST_IN_FULL or sum(term.size for term in rest) > 2 * _MOST_IN_FULL:
             rest.remove(factor)
-            apart.append(TermBlock([], factor, n_rows))
+            apart.append(TermBlock([], factor, ones))
     check_width(sum(term.size for term in rest))
-    return [TermBlock(rest, factors[0] if factors else None, n_rows), *apart]
+    return [TermBlock(rest, factors[0] if factors else None, ones), *apart]
 
 
 def check_width(n_coefficients: int) -> None:

@@ -5,7 +5,6 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from shrinkwood.numerics.products import row_kronecker
 from shrinkwood.runtime.records import saved
 
 
@@ -70,15 +69,12 @@ class Margin(NamedTuple):
     bulk: tuple[int, int]
     basis: Annotated[np.ndarray, "points, functions"]
 
-    def _positions(self, values: np.ndarray) -> np.ndarray:
+    def positions(self, values: np.ndarray) -> np.ndarray:
         nodes = self.nodes
         return values if nodes is None else np.interp(values, nodes, np.arange(len(nodes)))
 
-    def nearest(self, values: np.ndarray) -> np.ndarray:
-        return np.asarray(self._positions(values) + 0.5).astype(np.intp)
-
     def at(self, values: np.ndarray) -> np.ndarray:
-        return interpolated(self.basis, self._positions(values))
+        return interpolated(self.basis, self.positions(values))
 
 
 @saved("PairShape")
@@ -97,7 +93,7 @@ class PairShape:
     errors: Annotated[np.ndarray, "cells, equations"]
 
     def columns(self, inputs: Any) -> np.ndarray:
-        return np.asarray(products_at(self.margins, inputs)[:, self.order] - self.means)
+        return centred_products(*_bases_at(self.margins, inputs), self.order, self.means)
 
     def factors(self, inputs: Any) -> tuple[np.ndarray, np.ndarray]:
         """The first margin's functions, and their slopes where the second margin is."""
@@ -135,9 +131,15 @@ def _bases_at(margins: tuple[Margin, Margin], inputs: Any) -> list[np.ndarray]:
     return [margin.at(term.values) for margin, term in zip(margins, inputs, strict=True)]
 
 
-def products_at(margins: tuple[Margin, Margin], inputs: Any) -> np.ndarray:
-    """Those of the margins' functions, at the rows of the two terms' `inputs`."""
-    return row_kronecker(*_bases_at(margins, inputs))
+def centred_products(
+    first: np.ndarray, second: np.ndarray, order: np.ndarray, means: np.ndarray
+) -> np.ndarray:
+    """Each column of one times each of the other, taken in `order`, less their `means`."""
+    of_first, of_second = np.divmod(order, second.shape[1])
+    products = first @ np.eye(first.shape[1])[:, of_first]  # quicker than indexing the columns
+    products *= second @ np.eye(second.shape[1])[:, of_second]
+    products -= means
+    return products
 
 
 def products_at_cells(margins: tuple[Margin, Margin]) -> np.ndarray:

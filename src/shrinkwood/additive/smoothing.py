@@ -180,9 +180,8 @@ class Equation:
             step = self.posterior.solve(gradient - ridge * self.coefficients)
             self.edf = self.posterior.coefficient_edf.sum()
             pearson = dispersion_state.pearson + step @ (self._times(step) - 2 * gradient)
-            dispersion = max(pearson, 1e-4 * dispersion_state.pearson) / max(
-                dispersion_state.n_free - self.edf, 0.5
-            )
+            self.expected_pearson = max(pearson, 1e-4 * dispersion_state.pearson)
+            dispersion = self.expected_pearson / max(dispersion_state.n_free - self.edf, 0.5)
             self.dispersion = min(max(dispersion, dispersion_state.least), dispersion_state.most)
             if not (remaining and len(self.lams)):
                 break

@@ -15,9 +15,9 @@ from shrinkwood.additive.shapes import (
     Margin,
     PairShape,
     Shape,
+    centred_products,
     dense_columns,
     interpolated,
-    products_at,
     products_at_cells,
 )
 from shrinkwood.additive.splines import basis_of, grid_of
@@ -202,8 +202,7 @@ class PairTerm(Term):
     kind = "pair"
 
     def __init__(self, inputs: tuple[TermInput, TermInput], weights: np.ndarray) -> None:
-        self.inputs = inputs
-        (first, sizes), (second, other_sizes) = (
+        (first, sizes, across), (second, other_sizes, down) = (
             _margin(term, weights, n_knots)
             for term, n_knots in zip(inputs, _margin_knots(inputs), strict=True)
         )
@@ -211,9 +210,9 @@ class PairTerm(Term):
         part_of = (parts[:, None] * len(other_sizes) + other_parts).ravel()
         self.margins, self.order = (first, second), np.argsort(part_of, kind="stable")
         self.penalties = [TermPenalty("pair", size) for size in np.bincount(part_of).tolist()]
-        across, down = first.nearest(inputs[0].values), second.nearest(inputs[1].values)
+        self.positions = across, down
         n_cells = len(first.basis) * len(second.basis)
-        cells = across * len(second.basis) + down
+        cells = _nearest(across) * len(second.basis) + _nearest(down)
         self.shares = np.bincount(cells, weights, n_cells) / weights.sum()
 
     @cached_property
@@ -225,8 +224,11 @@ class PairTerm(Term):
         return np.asarray(self.shares @ self._at_cells)
 
     def columns(self, rows: np.ndarray | slice) -> np.ndarray:
-        inputs = [term._replace(values=term.values[rows]) for term in self.inputs]
-        return np.asarray(products_at(self.margins, inputs)[:, self.order] - self._means)
+        first, second = (
+            interpolated(margin.basis, positions[rows])
+            for margin, positions in zip(self.margins, self.positions, strict=True)
+        )
+        return centred_products(first, second, self.order, self._means)
 
     def mean_squares(self, shape: Shape) -> np.ndarray:
         return np.asarray(self.shares @ ((self._at_cells - self._means) @ shape.effects) ** 2)
@@ -261,20 +263,27 @@ def pair_size(inputs: tuple[TermInput, TermInput], terms: tuple[Term, Term]) -> 
     )
 
 
-def _margin(term: TermInput, weights: np.ndarray, n_knots: int) -> tuple[Margin, list[int]]:
-    """With the sizes of its parts."""
+def _margin(
+    term: TermInput, weights: np.ndarray, n_knots: int
+) -> tuple[Margin, list[int], np.ndarray]:
+    """With the sizes of its parts, and each row's position."""
     if term.kind == "codes":
         shares = np.bincount(term.values, weights, term.n_levels) / weights.sum()
         is_seen = np.append(shares > 0, False)
         basis = (np.eye(term.n_levels + 1, term.n_levels) - shares) * is_seen[:, None]
-        return Margin(None, (0, term.n_levels), basis), [term.n_levels]
+        return Margin(None, (0, term.n_levels), basis), [term.n_levels], term.values
     grid = grid_of(np.unique(term.values), _PAIR_NODES)
     margin = Margin(grid.nodes, (grid.inner.start, grid.inner.stop), np.empty(0))
-    shares = np.bincount(margin.nearest(term.values), weights, len(grid.nodes)) / weights.sum()
+    positions = margin.positions(term.values)
+    shares = np.bincount(_nearest(positions), weights, len(grid.nodes)) / weights.sum()
     parts = basis_of(grid, shares, n_knots)
     parts.pop("outlier", None)
     sizes = [part.shape[1] for part in parts.values()]
-    return margin._replace(basis=np.hstack([*parts.values()])), sizes
+    return margin._replace(basis=np.hstack([*parts.values()])), sizes, positions
+
+
+def _nearest(positions: np.ndarray) -> np.ndarray:
+    return (positions + 0.5).astype(np.intp)
 
 
 def terms_of(inputs: list[TermInput], weights: np.ndarray, n_equations: int) -> list[Term | None]:
