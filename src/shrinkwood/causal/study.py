@@ -1,7 +1,7 @@
 """All that a page says of one effect: four estimates, their checks, groups and a rule."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -18,6 +18,7 @@ from shrinkwood.causal.checks import chosen_target
 from shrinkwood.causal.dml import DML
 from shrinkwood.causal.fixed_effects import confounds
 from shrinkwood.causal.forest import CausalForest
+from shrinkwood.causal.least_squares import least_squares_effect
 from shrinkwood.causal.policy import Policy, check_settings
 from shrinkwood.causal.sensitivity import ERASES_ESTIMATE, ERASES_SIGNIFICANCE
 from shrinkwood.design.formula.algebra import read_formula
@@ -30,7 +31,6 @@ from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.imputation.plan import ImputationPlan, plan_for
 from shrinkwood.imputation.pooled import Pooled
 from shrinkwood.inference.estimates import Estimates
-from shrinkwood.linear.ols import OLS
 
 _TREES = (20_000, 1000), (np.inf, 300)  # up to so many rows, so many trees
 _N_GROUPINGS = 3
@@ -109,9 +109,12 @@ class Study:
         If "dml" is pooled, "dml-complete-rows" follows it.
         """
         sample, rows = self.sample, {}
-        rows["raw"] = self._slope(np.empty((sample.n, 0)))
+        slope = partial(
+            least_squares_effect, sample, self.dml.protocol.contrast().sampling.clusters
+        )
+        rows["raw"] = [*slope(np.empty((sample.n, 0))), sample.n]
         if _ROWS_PER_COEFFICIENT * len(sample.design.names) < sample.n:
-            rows["ols"] = self._slope(sample.dense(), sample.absorbed)
+            rows["ols"] = [*slope(sample.dense(), sample.absorbed), sample.n]
         rows["dml"] = [*self.effect[COLUMNS], self.n_rows]
         if self.pooled:
             rows["dml-complete-rows"] = [*self.complete_effect[COLUMNS], sample.n]
@@ -119,18 +122,6 @@ class Study:
             effect = self.forest.average_effect(target=self.target)
             rows["causal-forest"] = [*effect[COLUMNS], self.forest.n_rows_]
         return pd.DataFrame.from_dict(rows, "index", columns=[*COLUMNS, "n"])
-
-    def _slope(self, controls: np.ndarray, absorbed: tuple[np.ndarray, ...] = ()) -> list[float]:
-        """The treatment's coefficient in least squares, on the rows and outcome of `dml`."""
-        sample, contrast = self.sample, self.dml.protocol.contrast()
-        roles = {"weights": sample.prior_weights, "cluster": contrast.sampling.clusters}
-        given = {name: values for name, values in roles.items() if values is not None}
-        fixed = {f"unit{k}": codes for k, codes in enumerate(absorbed)}
-        frame = pd.DataFrame({"y": sample.y, "d": contrast.treatment} | given | fixed)
-        frame = frame.join(pd.DataFrame(controls).add_prefix("x"))
-        columns: dict[str, Any] = {name: name for name in given}
-        model = OLS(f"y ~ . | {' + '.join(fixed) or 0}", se="hc1", **columns).fit(frame)
-        return [*model.coef_table().loc["d", COLUMNS], sample.n]
 
     @cached_property
     def balance(self) -> pd.DataFrame:

@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeGuard
 
 import typer
 
-from shrinkwood.cli.inputs import Data, load_table, save_model, with_reading_options
+from shrinkwood.cli.inputs import (
+    Data,
+    load_table,
+    save_model,
+    tell_reading_notes,
+    with_reading_options,
+)
 from shrinkwood.cli.options import Language, option
 from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.settings import flag, read_settings, several_columns, split_arguments
@@ -78,7 +84,6 @@ def fit(
     DATA may also be a folder, or a quoted pattern, of Parquet or CSV files too large for memory.
     """
     from shrinkwood.design.left_side import with_positive
-    from shrinkwood.tables import describe_notes
 
     (data, formula), given = split_arguments([data, formula, *context.args])
     data, save = expanded(data), expanded(save)
@@ -88,8 +93,7 @@ def fit(
     if model is not None:
         entry_named(model)
     table, example = load_partitions(files, reading) if files else [load_table(data, reading)] * 2
-    for sentence in describe_notes(example.attrs.get("reading", {"notes": []})):
-        tell(sentence)
+    tell_reading_notes(example)
 
     def fit_and_summarise() -> tuple["Model", str]:
         oriented = formula if positive is None else with_positive(formula, table, positive)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from shrinkwood.cli.options import repeated, shared_option, with_signature
+from shrinkwood.cli.terminal import tell
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.progress import progress
 
@@ -118,6 +119,14 @@ def load_table(data: str, reading: "Options") -> "pd.DataFrame":
 
     table = bundled(data)
     return read_with(data, reading) if table is None else with_options(table, reading)
+
+
+def tell_reading_notes(table: "pd.DataFrame") -> None:
+    """Say what the reading left out, merged or converted."""
+    from shrinkwood.tables import describe_notes
+
+    for sentence in describe_notes(table.attrs.get("reading", {"notes": []})):
+        tell(sentence)
 
 
 def save_model(model: "Model", path: Path, reading: "Options") -> None:

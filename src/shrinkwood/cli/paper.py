@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from shrinkwood.cli.inputs import load_table
+from shrinkwood.cli.inputs import load_table, tell_reading_notes
 from shrinkwood.cli.options import option, repeated
 from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.terminal import echo, printable, tell
@@ -30,7 +30,6 @@ def read_for_table(
     data: str, reading: "Options", output: Path | None, digits: int | None
 ) -> "pd.DataFrame":
     """The options are checked first, since a large file takes a while."""
-    from shrinkwood.tables import describe_notes
     from shrinkwood.tables.write.files import format_of
 
     data, output = expanded(data), expanded(output)
@@ -39,8 +38,7 @@ def read_for_table(
     if output is not None:
         format_of(output)
     frame = load_table(data, reading)
-    for sentence in describe_notes(frame.attrs.get("reading", {"notes": []})):
-        tell(sentence)
+    tell_reading_notes(frame)
     return frame
 
 

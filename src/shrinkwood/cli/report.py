@@ -10,12 +10,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shrinkwood.cli.inputs import Data, bundled, load_table, save_model, with_reading_options
+from shrinkwood.cli.inputs import (
+    Data,
+    bundled,
+    load_table,
+    save_model,
+    tell_reading_notes,
+    with_reading_options,
+)
 from shrinkwood.cli.options import Language, option
 from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.settings import several_columns
 from shrinkwood.cli.survey import SurveyOptions, with_survey_options
-from shrinkwood.cli.terminal import console, echo, print_table, printable, tell
+from shrinkwood.cli.terminal import console, echo, print_table, printable
 from shrinkwood.cli.work import Scheduler, compute
 from shrinkwood.design.partitioned.folders import files_of, load_partitions
 from shrinkwood.errors import ShrinkwoodError
@@ -172,11 +179,9 @@ def report(
 
     from shrinkwood import reporting
     from shrinkwood.design.roles import Roles
-    from shrinkwood.tables import describe_notes
     from shrinkwood.tables.write.atomic import write_text
 
-    for sentence in describe_notes(example.attrs.get("reading", {"notes": []})):
-        tell(sentence)
+    tell_reading_notes(example)
     if (new is not None or test is not None) and files:
         example = table.partitions[0].compute()  # only values tell identifiers and levels
     survey = sampling.survey(weights)
@@ -352,7 +357,7 @@ def _print(finished: "Report") -> None:
     out.print(printable(" ".join(finished.page.verdict)))
     for sentence in finished.page.predictors:
         out.print(printable(f"- {sentence}"))
-    for _kind, title, message in finished.page.findings:
+    for _kind, title, message, _terms in finished.page.findings:
         out.print(f"\n{title}", style="yellow")
         out.print(Padding(printable(message), (0, 0, 0, 2), expand=False))
     if (result := finished.comparison) is not None:

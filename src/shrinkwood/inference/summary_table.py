@@ -87,7 +87,7 @@ def summary_table(
     check_choice("tests", tests, (False, True))
     check_choice("ranges", ranges, (False, True))
     table = as_table(data)
-    wording = with_labels(labels, table.frame.attrs.get("labels"))
+    wording = with_labels(labels, table.variable_labels)
     aside = [*by_columns(by), *([label(weights)] if isinstance(weights, str) else [])]
     aside += columns_set_aside(survey, table.names)
     surveyed = None

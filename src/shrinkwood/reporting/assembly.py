@@ -6,18 +6,13 @@ from functools import partial
 from os import PathLike
 from typing import Any, NamedTuple
 
-import numpy as np
-import pandas as pd
-
 from shrinkwood.design.formula.algebra import read_formula, response_of
 from shrinkwood.design.formula.syntax import named_columns, without_columns
 from shrinkwood.design.frames.table import Table, as_table, label
 from shrinkwood.design.groups import By, by_columns
 from shrinkwood.design.left_side import with_positive
 from shrinkwood.design.roles import Roles
-from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, listed
-from shrinkwood.estimator.base import Model
 from shrinkwood.evaluation.compare.run import compare
 from shrinkwood.evaluation.cross_validation.all_rows import Sampling
 from shrinkwood.evaluation.cross_validation.subsample import table_to_analyse
@@ -33,7 +28,7 @@ from shrinkwood.reporting.examples import examples_section
 from shrinkwood.reporting.models import coefficients_section, figures_section, recommended_section
 from shrinkwood.reporting.naming import records
 from shrinkwood.reporting.page import Page, Section
-from shrinkwood.reporting.result import Report
+from shrinkwood.reporting.result import Answer, Report, plain_result
 from shrinkwood.reporting.selection import selection_section
 from shrinkwood.reporting.validation import Validation
 from shrinkwood.runtime.progress import progress
@@ -44,10 +39,6 @@ class _DecisionOptions(NamedTuple):
     by: By | None
     threshold: float | None
     costs: Costs | None
-
-
-_Answer = tuple[Report, Callable[[], list[Section]]]
-"""A report without its page, and what makes the page's sections."""
 
 
 def report(
@@ -134,11 +125,7 @@ def report(
             **sampling_options,
         )
     typed, asked = formula, options | {"treatment": treatment, "sample_size": sample_size}
-    if loading is None and isinstance(data, str | PathLike):
-        loading = repr(str(data))
-    elif loading is None:
-        file = table.frame.attrs.get("reading", {}).get("file")
-        loading = "..." if file is None else call("sw.read_table", repr(file))
+    loading = _loading(data, table) if loading is None else loading
     deciding = _DecisionOptions(by, threshold, costs)
     page_options = deciding._asdict() | {"positive": positive, "se": se, "cluster": cluster}
     given = [*options, *(name for name, value in page_options.items() if value is not None)]
@@ -147,7 +134,7 @@ def report(
             # Imported here, like the clusters below: the commonest report needs neither.
             from shrinkwood.reporting.effect import effect_report
 
-            page, record, fits, sections = effect_report(
+            finished, sections = effect_report(
                 formula,
                 table,
                 treatment,
@@ -156,7 +143,6 @@ def report(
                 loading,
                 options | page_options | {"new": new},
             )
-            finished = Report("", record, fits, None, page)
         elif is_comparison:
             if sample_size is not None:
                 options["sample_size"] = sample_size
@@ -175,7 +161,9 @@ def report(
                 "A formula without a response cannot use {given}.", given=listed(given)
             )
         else:
-            finished, sections = _structure_report(formula, table, new, seed, n_jobs, loading)
+            from shrinkwood.reporting.structure import structure_report
+
+            finished, sections = structure_report(formula, table, new, seed, n_jobs, loading)
         sampling = Sampling.of(table, seed, list(finished.models))
         if sampling := finished.comparison.sampling if finished.comparison else sampling:
             finished = _on_sample(finished, sampling)
@@ -193,6 +181,14 @@ def report(
     if path is not None:
         write_text(path, finished.html)
     return finished
+
+
+def _loading(data: Any, table: Table) -> str:
+    """The Python expression that gives `data`, as far as it is known."""
+    if isinstance(data, str | PathLike):
+        return repr(str(data))
+    file = table.reading.get("file")
+    return "..." if file is None else call("sw.read_table", repr(file))
 
 
 def _check_test(test: Any, formula: str, *, is_comparison: bool) -> None:
@@ -274,7 +270,7 @@ def _comparison_report(
     loading: str,
     options: dict[str, Any],
     se_settings: dict[str, Any],
-) -> _Answer:
+) -> Answer:
     by, threshold, costs = deciding
     threshold_used = chosen_threshold(threshold, costs)  # a typo should not wait for the comparison
     for name in by_columns(by):
@@ -327,9 +323,12 @@ def _comparison_report(
         titled(findings),
         *predictors.summary(result, summaries),
     )
-    rows = records(result.table, "name")
-    record = _result(result.formula, state.sample, result.recommended, rows, findings)
-    record |= {"most_accurate": result.most_accurate, "plan": result.plan.describe(), "seed": seed}
+    record = plain_result(
+        page, state.sample, seed, result.recommended, records(result.table, "name")
+    )
+    record |= {"most_accurate": result.most_accurate, "plan": result.plan.describe()}
+    if state.sample.classes is not None:
+        record["classes"] = state.sample.classes.tolist()
     if state.share_between_groups is not None:
         record["share_between_groups"] = state.share_between_groups
     if decision is not None:
@@ -339,69 +338,3 @@ def _comparison_report(
     if table.origin is not None:
         record |= {"n": table.origin.n_rows, "n_dropped": table.origin.n_dropped}
     return Report("", record, result.models, result, page, saved_threshold), sections
-
-
-def _structure_report(
-    formula: str, table: Table, new: Any, seed: int, n_jobs: int | None, loading: str
-) -> _Answer:
-    from shrinkwood.reporting import structure
-    from shrinkwood.reporting.analysis.exploration import explore
-
-    exploration = explore(formula, table, seed, n_jobs)
-    findings = exploration.findings(new)
-    lines = [
-        call("pca = sw.PCA", repr(exploration.formula), n_components=exploration.pca.n_components)
-        + ".fit(data)",
-        f"kmeans = {call('sw.KMeans', repr(exploration.formula), random_state=seed)}.fit(data)",
-        "print(pca.parallel_analysis(data), pca.contributions(), kmeans.describe(data))",
-    ]
-
-    def sections() -> list[Section]:
-        return [
-            structure.cluster_section(exploration),
-            structure.component_section(exploration),
-            data_section(table, exploration.sample),
-            reproduction_section(loading, lines, seed),
-        ]
-
-    headline, sentences = structure.headline(exploration), structure.verdict(exploration)
-    page = Page(exploration.formula, headline, sentences, titled(findings))
-    models = [
-        {
-            "name": "pca",
-            "variance_shares": exploration.pca.variance_["share"].tolist(),
-            "components_kept": exploration.n_axes,
-        },
-        {
-            "name": "kmeans",
-            "sizes": exploration.kmeans.sizes_.tolist(),
-            "silhouette": exploration.silhouette,
-            "stable": exploration.description.clusters["stable"].tolist(),
-        },
-    ]
-    record = _result(exploration.formula, exploration.sample, "kmeans", models, findings)
-    fits: dict[str, Model] = {"pca": exploration.pca, "kmeans": exploration.kmeans}
-    return Report("", record | {"seed": seed}, fits, None, page), sections
-
-
-def _result(
-    formula: str,
-    sample: Sample,
-    recommended: str,
-    models: list[dict[str, Any]],
-    findings: pd.DataFrame,
-) -> dict[str, Any]:
-    result = {
-        "formula": formula,
-        "n": sample.n,
-        "n_dropped": sample.n_dropped,
-        "task": "regression" if sample.task == "count" else sample.task,
-        "recommended": recommended,
-        "models": models,
-        "findings": findings.to_dict("records"),
-    }
-    if sample.classes is not None:
-        result["classes"] = sample.classes.tolist()
-    if sample.n_classes == 2:
-        result["positive_class"] = np.asarray(sample.classes).tolist()[sample.positive]
-    return result

@@ -12,7 +12,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.design.survey import Survey
 from shrinkwood.language import _, deferred, number
 from shrinkwood.reporting.analysis.overview import columns_used, data_as_read
-from shrinkwood.reporting.page import MOST_ROWS, Block, CodeBlock, Section
+from shrinkwood.reporting.page import MOST_ROWS, Block, Caution, CodeBlock, Section
 from shrinkwood.tables import describe_reading
 
 _FINDING_TITLES = {
@@ -43,8 +43,9 @@ _FINDING_TITLES = {
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba")
 
 
-def titled(findings: pd.DataFrame) -> list[tuple[str, str, str]]:
-    return [(row.kind, _(_FINDING_TITLES[row.kind]), row.message) for row in findings.itertuples()]
+def titled(findings: pd.DataFrame) -> list[Caution]:
+    rows = findings.itertuples()
+    return [Caution(row.kind, _(_FINDING_TITLES[row.kind]), row.message, row.terms) for row in rows]
 
 
 def data_section(table: Table, sample: Sample) -> Section:
@@ -59,8 +60,8 @@ def data_section(table: Table, sample: Sample) -> Section:
     ]
     if table.origin is not None:
         blocks.append(_("The figures below describe those rows, not the whole table."))
-    if "reading" in table.frame.attrs:
-        blocks.append(" ".join(describe_reading(table.frame.attrs["reading"])))
+    if table.reading:
+        blocks.append(" ".join(describe_reading(table.reading)))
     names = columns_used(table, sample.design)
     shown = names[:MOST_ROWS]
     blocks.append(data_as_read(table, shown, sample.design).without_rows(len(names) - len(shown)))

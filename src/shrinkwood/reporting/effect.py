@@ -1,7 +1,9 @@
 """The page for the effect of a treatment: its answer, its cautions and its JSON."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
+
+import pandas as pd
 
 from shrinkwood.causal.sensitivity import ERASES_ESTIMATE
 from shrinkwood.causal.study import Study, study_effect
@@ -20,8 +22,9 @@ from shrinkwood.reporting import effect_sections as sections
 from shrinkwood.reporting.common import call, data_section, reproduction_section, titled
 from shrinkwood.reporting.effect_sections import amount, is_clear
 from shrinkwood.reporting.naming import records, share, titled_column
-from shrinkwood.reporting.page import Page, Section
+from shrinkwood.reporting.page import Caution, Page, Section
 from shrinkwood.reporting.panel import panel_report
+from shrinkwood.reporting.result import Answer, Report, plain_result
 from shrinkwood.runtime.shell import shell_word
 
 _MODEL_OPTIONS = ("cluster", "weights", "learner", "cv", "repeats")
@@ -36,11 +39,8 @@ def effect_report(
     n_jobs: int | None,
     loading: str,
     asked: dict[str, Any],
-) -> tuple[Page, dict[str, Any], dict[str, Model], Callable[[], list[Section]]]:
-    """The page's opening, its result as plain data, the fitted models, and what makes its sections.
-
-    None in `asked` is no option.
-    """
+) -> Answer:
+    """None in `asked` is no option."""
     options = {name: value for name, value in asked.items() if value is not None}
     if "panel" in options and response_of(formula) is not None:
         return panel_report(formula, table, treatment, seed, loading, options)
@@ -54,26 +54,6 @@ def effect_report(
         formula = with_positive(formula, table.frame, options.pop("positive"))
     compile_ahead(["boosting", "causal-forest", "lasso"], TableKind(), n_jobs)
     study = study_effect(formula, table, treatment, seed, n_jobs, **options)
-    general, effect_cautions = study.findings(), _cautions(study)
-    settings = {name: options.get(name) for name in _MODEL_OPTIONS} | {"cluster": study.dml.cluster}
-    fit = call("sw.DML", repr(study.formula), treatment=treatment, **settings, random_state=seed)
-    lines = [
-        f"model = {fit}.fit(data)",
-        f"print({call('model.average_effect', target=study.target)})",
-        f"print({call('model.balance', target=study.target)})",
-        f"print({call('model.sensitivity', target=study.target if study.labels else None)})",
-    ]
-    if study.imputation and study.pooled:
-        settings["repeats"] = study.pooled.models[0].get_params()["repeats"]
-        fit = call(
-            "sw.DML", repr(study.formula), treatment=treatment, **settings, random_state=seed
-        )
-        lines += [
-            f"pooled = {call('sw.impute', 'data', **study.imputation.settings)}.fit({fit})",
-            f"print({call('pooled.average_effect', target=study.target)})",
-        ]
-    if study.policy is not None:
-        lines.append(f"print({call('model.policy', 'data', cost=study.cost, goal=study.goal)})")
 
     def parts() -> list[Section]:
         return [
@@ -83,22 +63,45 @@ def effect_report(
             sections.groups_section(study),
             sections.rule_section(study),
             data_section(table, study.as_read),
-            reproduction_section(loading, lines, seed),
+            reproduction_section(loading, _code(study, options, seed), seed),
         ]
 
-    cautions = [
-        *((kind, title, message) for kind, title, _terms, message in effect_cautions),
-        *titled(general),
-    ]
+    cautions = [*_cautions(study), *titled(study.findings())]
     page = Page(study.formula, _headline(study), _verdict(study), cautions)
-    findings = [
-        {"kind": kind, "terms": terms, "message": text} for kind, _t, terms, text in effect_cautions
-    ]
-    result = _result(study) | {"findings": findings + general.to_dict("records"), "seed": seed}
+    sample = study.as_read
+    result = plain_result(page, sample, seed, "dml", records(study.estimates, "name")) | {
+        "n": study.n_rows,
+        "n_dropped": sample.n_dropped + sample.n - study.n_rows,
+        "task": "effect",
+        "effect": _effect_record(study),
+    }
     models: dict[str, Model] = {"dml": study.dml}
     if study.forest is not None:
         models["causal-forest"] = study.forest
-    return page, result, models, parts
+    return Report("", result, models, None, page), parts
+
+
+def _code(study: Study, options: dict[str, Any], seed: int) -> list[str]:
+    """The lines that reproduce the page."""
+    settings = {"treatment": study.dml.treatment} | {k: options.get(k) for k in _MODEL_OPTIONS}
+    settings["cluster"] = study.dml.cluster
+    fit = call("sw.DML", repr(study.formula), **settings, random_state=seed)
+    lines = [
+        f"model = {fit}.fit(data)",
+        f"print({call('model.average_effect', target=study.target)})",
+        f"print({call('model.balance', target=study.target)})",
+        f"print({call('model.sensitivity', target=study.target if study.labels else None)})",
+    ]
+    if study.imputation and study.pooled:
+        settings["repeats"] = study.pooled.models[0].get_params()["repeats"]
+        fit = call("sw.DML", repr(study.formula), **settings, random_state=seed)
+        lines += [
+            f"pooled = {call('sw.impute', 'data', **study.imputation.settings)}.fit({fit})",
+            f"print({call('pooled.average_effect', target=study.target)})",
+        ]
+    if study.policy is not None:
+        lines.append(f"print({call('model.policy', 'data', cost=study.cost, goal=study.goal)})")
+    return lines
 
 
 def _headline(study: Study) -> str:
@@ -133,6 +136,12 @@ def _claim(study: Study) -> str:
     return _("{cause} lowers {outcome} by about {size}, if no confounder is missing", **words)
 
 
+def _with_bounds(effect: pd.Series) -> dict[str, str]:
+    """The fields {estimate}, {low} and {high} of a sentence."""
+    columns = {"estimate": "estimate", "low": "conf_low", "high": "conf_high"}
+    return {field: amount(effect[column]) for field, column in columns.items()}
+
+
 def _verdict(study: Study) -> list[str]:
     effect, raw = study.effect, study.estimates.loc["raw"]
     sentences = [
@@ -141,10 +150,8 @@ def _verdict(study: Study) -> list[str]:
             " would seem to be {raw}.",
             effect=study.dml.protocol.effect_name(),
             rows=study.dml.protocol.whose_effect(study.target),
-            estimate=amount(effect["estimate"]),
-            low=amount(effect["conf_low"]),
-            high=amount(effect["conf_high"]),
             raw=amount(raw["estimate"]),
+            **_with_bounds(effect),
         ),
         _(
             "This is a causal effect only if the controls hold everything that affects both"
@@ -156,15 +163,12 @@ def _verdict(study: Study) -> list[str]:
     ]
     sentences += _on_units(study)
     if study.pooled:
-        complete = study.complete_effect
         sentences.append(
             _(
                 "The {count} complete rows alone give {estimate} (95% interval: {low} to {high})."
                 " The checks that follow, the groups and any rule are about those rows.",
                 count=number(study.sample.n),
-                estimate=amount(complete["estimate"]),
-                low=amount(complete["conf_low"]),
-                high=amount(complete["conf_high"]),
+                **_with_bounds(study.complete_effect),
             )
         )
     if is_clear(study.complete_effect) and len(study.benchmarks):
@@ -198,9 +202,7 @@ def _on_units(study: Study) -> Iterator[str]:
         )
 
 
-def _cautions(study: Study) -> list[tuple[str, str, list[str], str]]:
-    """Each one's kind, title, columns and message."""
-    cautions: list[tuple[str, str, list[str], str]] = []
+def _cautions(study: Study) -> Iterator[Caution]:
     treatment = study.dml.protocol.treatment_name()
     structure = Structure([study.formula], study.table)
     if study.dml.treatment_labels_ and (panel := structure.panel(treatment)):
@@ -213,7 +215,7 @@ def _cautions(study: Study) -> list[tuple[str, str, list[str], str]]:
             panel=repr(panel),
             option=shell_word(",".join(f"`{name}`" if "," in name else name for name in panel)),
         )
-        cautions.append(("panel", _("This looks like a panel"), list(panel), message))
+        yield Caution("panel", _("This looks like a panel"), message, list(panel))
     if plan := study.imputation:
         message = _(
             "Only {complete} rows are complete. The answer uses {count} of {total}, with the gaps"
@@ -226,27 +228,24 @@ def _cautions(study: Study) -> list[tuple[str, str, list[str], str]]:
             names=quote_all(plan.columns),
             m=plan.settings["m"],
         )
-        cautions.append(("dropped_rows", _("Missing values"), plan.columns, message))
+        yield Caution("dropped_rows", _("Missing values"), message, plan.columns)
     if "all" not in study.dml.usable_targets():
         message = _(
             "Some rows have nobody in the other arm to be compared with, so the effect on all rows"
             " cannot be estimated. This page gives the effect {rows}.",
             rows=study.dml.protocol.whose_effect(study.target),
         )
-        cautions.append(("no_overlap", _("The arms overlap only in part"), [], message))
+        yield Caution("no_overlap", _("The arms overlap only in part"), message)
     for message in worded(study.average.caveats):  # the page takes no instrument
-        cautions.append(("unstable_learners", _("The learners are unstable"), [], message))
+        yield Caution("unstable_learners", _("The learners are unstable"), message)
     if study.depends_on_weights:
-        unweighted = study.effect_over_all_rows
         message = _(
             "The effect is not the same where the dose varies much and where it varies little."
             " With all rows weighted alike, the causal forest gives {estimate} (95% interval: {low}"
             " to {high}).",
-            estimate=amount(unweighted["estimate"]),
-            low=amount(unweighted["conf_low"]),
-            high=amount(unweighted["conf_high"]),
+            **_with_bounds(study.effect_over_all_rows),
         )
-        cautions.append(("weighted_effect", _("The average depends on the weights"), [], message))
+        yield Caution("weighted_effect", _("The average depends on the weights"), message)
     if len(gaps := study.unbalanced):
         message = _(
             "After adjustment, the treatment is still linked to {names}; the largest gap is {gap}."
@@ -254,7 +253,7 @@ def _cautions(study: Study) -> list[tuple[str, str, list[str], str]]:
             names=quote_all(gaps.index, 4),
             gap=number(gaps.iloc[0], 2),
         )
-        cautions.append(("imbalance", _("Some imbalance remains"), list(gaps.index), message))
+        yield Caution("imbalance", _("Some imbalance remains"), message, list(gaps.index))
     if is_clear(study.complete_effect) and len(study.benchmarks):
         strongest = study.benchmarks.iloc[0]
         if not is_clear(strongest):
@@ -266,19 +265,18 @@ def _cautions(study: Study) -> list[tuple[str, str, list[str], str]]:
                 high=amount(strongest["high"]),
             )
             title = _("Sensitive to an omitted confounder")
-            cautions.append(("fragile_effect", title, [str(strongest.name)], message))
+            yield Caution("fragile_effect", title, message, [str(strongest.name)])
     if study.disagrees:
         message = _(
             "DML and the causal forest each fall outside the other’s interval. The answer depends"
             " on how the controls are modelled, more than its interval says."
         )
-        cautions.append(("methods_disagree", _("The methods disagree"), [], message))
-    return cautions
+        yield Caution("methods_disagree", _("The methods disagree"), message)
 
 
-def _result(study: Study) -> dict[str, Any]:
-    policy, sample = study.policy, study.as_read
-    effect = {name: float(value) for name, value in study.effect.items()} | {
+def _effect_record(study: Study) -> dict[str, Any]:
+    policy = study.policy
+    return {name: float(value) for name, value in study.effect.items()} | {
         "treatment": study.dml.protocol.treatment_name(),
         "arms": study.dml.treatment_labels_,
         "cluster": study.dml.cluster,
@@ -293,15 +291,3 @@ def _result(study: Study) -> dict[str, Any]:
             "value": records(policy.comparison, "against"),
         },
     }
-    result = {
-        "formula": study.formula,
-        "n": study.n_rows,
-        "n_dropped": sample.n_dropped + sample.n - study.n_rows,
-        "task": "effect",
-        "recommended": "dml",
-        "models": records(study.estimates, "name"),
-        "effect": effect,
-    }
-    if sample.classes is not None:
-        result["positive_class"] = sample.classes.tolist()[sample.positive]
-    return result

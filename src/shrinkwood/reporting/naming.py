@@ -18,7 +18,7 @@ _BEYOND_YEARS = 9999
 
 
 def labels_of(table: Table) -> dict[str, str]:
-    return distinct_labels(table.frame.attrs.get("labels", {}))
+    return distinct_labels(table.variable_labels)
 
 
 def titled_column(table: Table, name: str) -> str:

@@ -1,10 +1,10 @@
 """The parts of a page, and their rendering as one offline HTML file."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 from matplotlib.figure import Figure
@@ -56,14 +56,23 @@ class Section:
     is_folded: bool = False
 
 
+class Caution(NamedTuple):
+    """A finding under its title. `terms` are the columns that it is about."""
+
+    kind: str
+    title: str
+    message: str
+    terms: Sequence[str] = ()
+
+
 @dataclass(frozen=True)
 class Page:
-    """`findings` are (kind, title, message). `predictors` are sentences on the `leading` ones."""
+    """`predictors` are sentences on the `leading` ones."""
 
     formula: str
     headline: str
     verdict: list[str]
-    findings: list[tuple[str, str, str]]
+    findings: list[Caution]
     leading: list[str] = field(default_factory=list)
     predictors: list[str] = field(default_factory=list)
     predictors_note: str = ""

@@ -1,7 +1,7 @@
 """The page for a treatment that the units of a panel start at some date."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,20 +14,20 @@ from shrinkwood.causal.arms import with_numeric_outcome
 from shrinkwood.causal.averages import COLUMNS
 from shrinkwood.causal.did.adoption import AdoptionSample
 from shrinkwood.causal.did.model import DiD, leads_in_words
+from shrinkwood.causal.least_squares import least_squares_effect
 from shrinkwood.design.frames.table import Table, label
 from shrinkwood.design.left_side import with_positive
 from shrinkwood.design.roles import columns_named
 from shrinkwood.errors import ShrinkwoodError, listed
-from shrinkwood.estimator.base import Model
 from shrinkwood.inference.estimates import worded
 from shrinkwood.language import _, number, quote
-from shrinkwood.linear.ols import OLS
 from shrinkwood.plot import staggered as plot
 from shrinkwood.plot.causal import intervals
 from shrinkwood.reporting.common import call, data_section, reproduction_section, titled
 from shrinkwood.reporting.effect_sections import amount, effects_table, is_clear
 from shrinkwood.reporting.naming import records, titled_column
-from shrinkwood.reporting.page import Block, Page, Section, pictured
+from shrinkwood.reporting.page import Block, Caution, Page, Section, pictured
+from shrinkwood.reporting.result import Answer, Report, plain_result
 from shrinkwood.results.p_values import p_value_text
 from shrinkwood.results.table import ResultTable
 
@@ -38,7 +38,7 @@ _MOST_NAMES = 6
 
 def panel_report(
     formula: str, table: Table, treatment: str, seed: int, loading: str, options: dict[str, Any]
-) -> tuple[Page, dict[str, Any], dict[str, Model], Callable[[], list[Section]]]:
+) -> Answer:
     """As `effect_report`, for `options` that name a panel."""
     if unused := [name for name in options if name not in (*_SETTINGS, "positive")]:
         raise ShrinkwoodError("The page for a panel cannot use {unused}.", unused=listed(unused))
@@ -73,7 +73,6 @@ def panel_report(
 
     headline = _headline(model, table, effect, is_doubtful=events.attrs["p_value"] < 0.05)
     page = Page(formula, headline, _verdict(model, estimates, events), cautions + titled(general))
-    findings = [{"kind": kind, "terms": [], "message": text} for kind, _title, text in cautions]
     (average,) = records(
         effect.to_frame().T.set_axis([model.protocol.treatment_name()]), "treatment"
     )
@@ -86,30 +85,16 @@ def panel_report(
         "leads_p_value": None if np.isnan(p := events.attrs["p_value"]) else p,
         "cohorts": records(cohorts, "cohort"),
     }
-    result = {
-        "formula": formula,
-        "n": int(model.statistics_["n"]),
-        "n_dropped": sample.n_dropped,
-        "task": "effect",
-        "recommended": "did",
-        "models": records(estimates, "name"),
-        "effect": average | details,
-        "findings": findings + general.to_dict("records"),
-        "seed": seed,
-    }
-    if sample.classes is not None:
-        result["positive_class"] = sample.classes.tolist()[sample.positive]
-    return page, result, {"did": model}, sections
+    result = plain_result(page, sample, seed, "did", records(estimates, "name"))
+    result |= {"n": int(model.statistics_["n"]), "task": "effect", "effect": average | details}
+    return Report("", result, {"did": model}, None, page), sections
 
 
 def _two_way_fixed_effects(sample: AdoptionSample) -> pd.Series:
     periods, units = np.divmod(sample.adoption.cells[sample.rows], len(sample.adoption.units))
-    columns = {"y": with_numeric_outcome(sample).y, "d": sample.treatment}
-    columns |= {"unit": units, "time": periods}
-    roles = sample.roles.only("weights", "cluster").given()
-    frame = pd.DataFrame(columns | roles).join(pd.DataFrame(sample.dense()).add_prefix("x"))
-    settings: dict[str, Any] = {"cluster": "unit"} | {role: role for role in roles}
-    return OLS("y ~ . | unit + time", **settings).fit(frame).coef_table().loc["d", COLUMNS]
+    clusters = units if sample.cluster is None else sample.cluster
+    rows = with_numeric_outcome(sample)
+    return least_squares_effect(rows, clusters, sample.dense(), (units, periods))
 
 
 def _headline(model: DiD, table: Table, effect: pd.Series, *, is_doubtful: bool) -> str:
@@ -155,8 +140,7 @@ def _verdict(model: DiD, estimates: pd.DataFrame, events: pd.DataFrame) -> list[
     ]
 
 
-def _cautions(model: DiD, events: pd.DataFrame) -> Iterator[tuple[str, str, str]]:
-    """Each one's kind, title and message."""
+def _cautions(model: DiD, events: pd.DataFrame) -> Iterator[Caution]:
     if events.attrs["p_value"] < 0.05:
         message = _(
             "Before their start, the treated units were already moving apart from their controls"
@@ -164,7 +148,7 @@ def _cautions(model: DiD, events: pd.DataFrame) -> Iterator[tuple[str, str, str]
             " treatment.",
             p=p_value_text(events.attrs["p_value"], named=True),
         )
-        yield "pre_trend", _("Paths differ before the start"), message
+        yield Caution("pre_trend", _("Paths differ before the start"), message)
     average = model.protocol.reported().estimates
     if (n_treated := int(model.statistics_["n_treated_clusters"])) < _FEW_CLUSTERS:
         message = _(
@@ -173,9 +157,11 @@ def _cautions(model: DiD, events: pd.DataFrame) -> Iterator[tuple[str, str, str]
             count=n_treated,
         )
         on_method = worded(note for note in average.notes() if note not in average.caveats)
-        yield "few_treated", _("Few treated units"), " ".join([message, *on_method])
+        yield Caution("few_treated", _("Few treated units"), " ".join([message, *on_method]))
     if average.caveats:
-        yield "left_out", _("Not every comparison can be made"), " ".join(worded(average.caveats))
+        yield Caution(
+            "left_out", _("Not every comparison can be made"), " ".join(worded(average.caveats))
+        )
 
 
 def _adoption_section(model: DiD, sample: AdoptionSample) -> Section:

@@ -2,13 +2,16 @@
 
 import html
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from shrinkwood.design.sample import Sample
 from shrinkwood.estimator.base import Model
 from shrinkwood.evaluation.compare.comparison import Comparison
-from shrinkwood.reporting.page import Page
+from shrinkwood.reporting.page import Page, Section
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,7 +44,7 @@ class Report:
         return json.dumps(self.result, ensure_ascii=False, indent=2, allow_nan=False) + "\n"
 
     def __repr__(self) -> str:
-        cautions = (f"- {title}. {message}" for _kind, title, message in self.page.findings)
+        cautions = (f"- {caution.title}. {caution.message}" for caution in self.page.findings)
         return "\n".join([*self.page.lead, *cautions])
 
     def _repr_html_(self) -> str:
@@ -52,3 +55,29 @@ class Report:
             f'<iframe title="{html.escape(self.page.headline)}" srcdoc="{html.escape(page)}"'
             ' sandbox style="width: 100%; height: 46rem; border: 0"></iframe>'
         )
+
+
+Answer = tuple[Report, Callable[[], list[Section]]]
+"""A report whose page has only its opening, and what makes the page's sections."""
+
+
+def plain_result(
+    page: Page, sample: Sample, seed: int, recommended: str, models: list[dict[str, Any]]
+) -> dict[str, Any]:
+    """The entries that every `Report.result` has."""
+    result = {
+        "formula": page.formula,
+        "n": sample.n,
+        "n_dropped": sample.n_dropped,
+        "task": "regression" if sample.task == "count" else sample.task,
+        "recommended": recommended,
+        "models": models,
+        "findings": [
+            {"kind": caution.kind, "terms": list(caution.terms), "message": caution.message}
+            for caution in page.findings
+        ],
+        "seed": seed,
+    }
+    if sample.n_classes == 2:
+        result["positive_class"] = np.asarray(sample.classes).tolist()[sample.positive]
+    return result

@@ -1,12 +1,18 @@
 """The page of a table without a response: principal components and clusters."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from shrinkwood import plot
+from shrinkwood.design.frames.table import Table
+from shrinkwood.estimator.base import Model
 from shrinkwood.language import _, fixed, in_a_list, localised, number, percent
-from shrinkwood.reporting.analysis.exploration import Exploration
-from shrinkwood.reporting.page import Block, Heading, Section, pictured
+from shrinkwood.reporting.analysis.exploration import Exploration, explore
+from shrinkwood.reporting.common import call, data_section, reproduction_section, titled
+from shrinkwood.reporting.page import Block, Heading, Page, Section, pictured
+from shrinkwood.reporting.result import Answer, Report, plain_result
 from shrinkwood.results.table import ResultTable
 from shrinkwood.unsupervised.description import STABLE_FROM, caution, instability
 from shrinkwood.unsupervised.wording import split_names
@@ -15,6 +21,45 @@ _COMPONENTS_WORDED = 5
 _COMPONENTS_SHOWN = 3
 _COLUMNS_SHOWN = 30
 _TRAITS_SHOWN = 8
+
+
+def structure_report(
+    formula: str, table: Table, new: Any, seed: int, n_jobs: int | None, loading: str
+) -> Answer:
+    exploration = explore(formula, table, seed, n_jobs)
+    findings = exploration.findings(new)
+    lines = [
+        call("pca = sw.PCA", repr(exploration.formula), n_components=exploration.pca.n_components)
+        + ".fit(data)",
+        f"kmeans = {call('sw.KMeans', repr(exploration.formula), random_state=seed)}.fit(data)",
+        "print(pca.parallel_analysis(data), pca.contributions(), kmeans.describe(data))",
+    ]
+
+    def sections() -> list[Section]:
+        return [
+            cluster_section(exploration),
+            component_section(exploration),
+            data_section(table, exploration.sample),
+            reproduction_section(loading, lines, seed),
+        ]
+
+    page = Page(exploration.formula, headline(exploration), verdict(exploration), titled(findings))
+    models = [
+        {
+            "name": "pca",
+            "variance_shares": exploration.pca.variance_["share"].tolist(),
+            "components_kept": exploration.n_axes,
+        },
+        {
+            "name": "kmeans",
+            "sizes": exploration.kmeans.sizes_.tolist(),
+            "silhouette": exploration.silhouette,
+            "stable": exploration.description.clusters["stable"].tolist(),
+        },
+    ]
+    record = plain_result(page, exploration.sample, seed, "kmeans", models)
+    fits: dict[str, Model] = {"pca": exploration.pca, "kmeans": exploration.kmeans}
+    return Report("", record, fits, None, page), sections
 
 
 def headline(exploration: Exploration) -> str:

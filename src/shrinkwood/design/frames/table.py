@@ -240,6 +240,16 @@ class Table:
     def __contains__(self, name: str) -> bool:
         return name in self._position
 
+    @property
+    def reading(self) -> Mapping[str, Any]:
+        """How `read_table` read it; empty if it came from elsewhere."""
+        return self.frame.attrs.get("reading", {})
+
+    @property
+    def variable_labels(self) -> Mapping[str, str]:
+        """By column, those of a Stata or SPSS file."""
+        return self.frame.attrs.get("labels", {})
+
     def position(self, name: str) -> int:
         if name not in self._position:
             raise unknown_column(name, self.names)

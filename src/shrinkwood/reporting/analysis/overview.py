@@ -20,7 +20,7 @@ def columns_used(table: Table, design: Design) -> list[str]:
 
 def data_as_read(table: Table, names: list[str], design: Design) -> ResultTable:
     texts = {name for text in design.schema.texts.values() for name in text.columns()}
-    labels, described = distinct_labels(table.frame.attrs.get("labels", {})), []
+    labels, described = distinct_labels(table.variable_labels), []
     for name in names:
         is_text = name in texts
         values = as_factor(table.series(name).astype("string")) if is_text else table.values(name)
