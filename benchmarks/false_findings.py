@@ -10,12 +10,13 @@ import shrinkwood as sw
 TRUE = {"x0", "x3"}
 
 
-def simulated(random, correlation, has_classes):
+def simulated(random, correlation, has_classes, n=None, *, has_unequal_noise=False):
     """120 columns in blocks of three; the first of the first two blocks matter."""
-    n = 300 if has_classes else 100
+    n = n or (300 if has_classes else 100)
     shared = random.normal(size=(n, 40)).repeat(3, axis=1)
     X = np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * random.normal(size=(n, 120))
-    y = X[:, 0] - X[:, 3] + random.normal(size=n)
+    noise = random.normal(size=n) * (np.abs(X[:, 6]) if has_unequal_noise else 1)
+    y = X[:, 0] - X[:, 3] + noise
     return pd.DataFrame(X).add_prefix("x").assign(y=y > 0 if has_classes else y)
 
 
@@ -23,12 +24,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("draws", type=int, nargs="?", default=100)
     parser.add_argument("--classes", action="store_true", help="a response of two classes")
-    parser.add_argument("--splits", type=int, default=20)
+    parser.add_argument("--splits", type=int)
+    parser.add_argument("--rows", type=int, help="from 1,000, they are not split")
+    parser.add_argument("--unequal", action="store_true", help="noise that grows with a column")
     options = parser.parse_args()
     for correlation in (0.6, 0.9, 0.99):
         random, n_false, n_true = np.random.default_rng(0), 0, 0
         for _ in range(options.draws):
-            data = simulated(random, correlation, options.classes)
+            data = simulated(
+                random,
+                correlation,
+                options.classes,
+                options.rows,
+                has_unequal_noise=options.unequal,
+            )
             found = sw.selection_tests("y ~ .", data, n_splits=options.splits)["terms"]
             n_false += any(TRUE.isdisjoint(terms) for terms in found)
             n_true += sum(not TRUE.isdisjoint(terms) for terms in found)

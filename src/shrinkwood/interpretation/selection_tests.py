@@ -7,30 +7,32 @@ and Bühlmann 2016).
 Those papers assume that the lasso keeps every term that matters, but of near twins it keeps one. So
 each selected term brings its close correlates into the test, and a term speaks for a set only if
 none of its close correlates is both out of the test and out of that set.
+
+A long table has room for every term, and so needs neither a selection nor a split: one fit on all
+its rows is tested down the same tree (Meinshausen 2008).
 """
 
-from functools import cache, partial
+import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from shrinkwood.design.intake import training_sample
+from shrinkwood.design.new_levels import user_level
 from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer, check_number
 from shrinkwood.families import Family, default_family, family_named
 from shrinkwood.inference.covariance import FILLED_GAPS
+from shrinkwood.interpretation.set_tests import SetTests
 from shrinkwood.interpretation.stability import half_of
-from shrinkwood.language import _, deferred
-from shrinkwood.linear.basis import span_of
-from shrinkwood.linear.glm import GLM
-from shrinkwood.linear.ols import OLS
-from shrinkwood.linear.regression import Regression
+from shrinkwood.language import _, deferred, quote_all
 from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.penalized.lasso import Lasso
 from shrinkwood.resampling.tuning import INNER_FOLDS
+from shrinkwood.results.lines import rows_line
 from shrinkwood.runtime.parallel.threads import single_blas, thread_map
 from shrinkwood.runtime.progress import with_progress
 
@@ -40,7 +42,10 @@ MOST_COLUMNS = 10_000
 _LEAST_QUANTILE = 0.05
 _LEAST_ROWS = 20
 _LEAST_GROUPS = 4  # two clusters in each half
-_ROWS_PER_COLUMN, _EVENTS_PER_COLUMN = 2, 3  # of a half, for its test
+_ROWS_PER_COLUMN, _EVENTS_PER_COLUMN = 2, 3  # for a test
+_UNSPLIT_FROM_ROWS = 1_000
+_UNSPLIT_ROWS_PER_COLUMN = 25  # with fewer, a logit's tests reject too often (Sur and Candès 2019)
+_N_SPLITS = 50
 _THREADED_FROM_CELLS = 50_000
 
 
@@ -53,7 +58,7 @@ def selection_tests(
     family: str | None = None,
     groups: str | None = None,
     weights: str | None = None,
-    n_splits: int = 50,
+    n_splits: int | None = None,
     random_state: RandomState = 0,
     n_jobs: int | None = -1,
 ) -> pd.DataFrame:
@@ -67,7 +72,8 @@ def selection_tests(
         family: "gaussian", "logit" or "probit". By default, the response decides.
         groups: a column whose groups stay in one half, and are clustered on.
         weights: a column of sampling weights.
-        n_splits: how many times the rows are halved. More give steadier p-values.
+        n_splits: how many times the rows are halved. More give steadier p-values. By default 50,
+            but none if 1,000 independent rows or more have room to test every term at once.
 
     Returns:
         A row per finding, the clearest first: its `terms`, as a list, and its `p_value`.
@@ -77,19 +83,20 @@ def selection_tests(
     ['lcavol']
     """
     check_number("level", level, 0, 1, strict=True)
-    check_integer("n_splits", n_splits, 2)
+    check_integer("n_splits", n_splits, 2, optional=True)
     roles = Roles(groups=groups, weights=weights)
     chosen = None if family is None else family_named(family)
     sample = training_sample(formula, data, task=chosen.task if chosen else None, roles=roles)
-    sample.design.formula.check_taken_by(
-        "selection_tests", smooths=False, absorbs=False, takes_instruments=False, takes_strata=False
-    )
     if sample.task == "count":  # whole numbers, which are numbers here
         sample = training_sample(formula, data, task="regression", roles=roles)
     sample.design.formula.check_taken_by(
         "selection_tests", smooths=False, absorbs=False, takes_instruments=False, takes_strata=False
     )
+    if sample.n_dropped > sample.n:  # no summary follows, to say so
+        gaps = _("Values are missing in {names}.", names=quote_all(sample.dropped))
+        warnings.warn(f"{rows_line(sample.n, sample.n_dropped)} {gaps}", stacklevel=user_level())
     chosen = chosen or default_family(sample.task, sample.n_classes)
+    n_splits = n_splits or _N_SPLITS * needs_splits(sample)
     return smallest_sets(sample, chosen, level, n_splits, as_seed(random_state), n_jobs)
 
 
@@ -115,10 +122,25 @@ def why_no_selection_tests(sample: Sample, family: Family) -> str | None:
     return None
 
 
+def needs_splits(sample: Sample) -> bool:
+    """With groups or weights, a robust test of many terms at once would reject too often."""
+    is_plain = sample.groups is None and sample.roles.weights is None
+    room = _room_for_columns(sample)
+    if sample.classes is not None:
+        room = min(room, sample.n // _UNSPLIT_ROWS_PER_COLUMN)
+    return not (is_plain and len(sample.design.names) <= room and sample.n >= _UNSPLIT_FROM_ROWS)
+
+
+def _room_for_columns(sample: Sample) -> int:
+    if sample.classes is None:
+        return sample.n // _ROWS_PER_COLUMN
+    return int(np.bincount(sample.y, minlength=2).min()) // _EVENTS_PER_COLUMN
+
+
 def smallest_sets(
     sample: Sample, family: Family, level: float, n_splits: int, seed: int, n_jobs: int | None
 ) -> pd.DataFrame:
-    """`selection_tests`, once the rows are read."""
+    """`selection_tests`, once the rows are read. With `n_splits` at 0, nothing is selected."""
     if obstacle := why_no_selection_tests(sample, family):
         raise ShrinkwoodError(obstacle)
     sample.check_response_varies()
@@ -128,18 +150,22 @@ def smallest_sets(
     findings = []
     with single_blas:
         tests = thread_map(split, range(n_splits), n_jobs=n_jobs if is_large else 1)
+        unsplit = None if n_splits else SetTests(sample, family, np.arange(len(similarity)))
 
-        def p_value(members: np.ndarray) -> float:
-            return _aggregated([test.p_value(members) if test else 1.0 for test in tests])
+        def p_value(node: Any) -> float:
+            is_member = np.bincount(node.pre_order(), minlength=len(similarity)) > 0
+            if unsplit:
+                return unsplit.p_value(is_member)
+            return _aggregated([test.p_value(is_member) if test else 1.0 for test in tests])
 
         root = _tree(similarity)
-        pending = [(root, p_value(np.array(root.pre_order())))]
+        pending = [(root, p_value(root))]
         while pending:
             node, inherited = pending.pop()
             if inherited > level:
                 continue
             children = [] if node.is_leaf() else [node.left, node.right]
-            below = [(c, max(inherited, p_value(np.array(c.pre_order())))) for c in children]
+            below = [(child, max(inherited, p_value(child))) for child in children]
             pending += below
             if all(p > level for _child, p in below):
                 terms = [design.term_names[t] for t in sorted(node.pre_order())]
@@ -150,7 +176,8 @@ def smallest_sets(
 
 def _term_correlations(sample: Sample) -> np.ndarray:
     """Between two terms, the largest absolute correlation of their columns. No response is read."""
-    centred = sample.dense() - sample.dense().mean(axis=0)
+    centred = sample.dense()
+    centred = centred - centred.mean(axis=0)
     lengths = np.linalg.norm(centred, axis=0)
     unit = (centred / np.where(lengths > 0, lengths, np.inf)).astype(np.float32)
     starts = sample.design.layout.starts
@@ -180,7 +207,7 @@ def _aggregated(p_values: list[float]) -> float:
 
 def _select(
     sample: Sample, family: Family, similarity: np.ndarray, seed: int, index: int
-) -> "_HeldOutTest | None":
+) -> SetTests | None:
     """The test that one half's lasso leaves to the other half; None if there is nothing to test."""
     selecting, testing = half_of(sample, seed, index), half_of(sample, seed, index ^ 1)
     lasso = Lasso(family=family.name, cv=INNER_FOLDS, random_state=seed, n_jobs=1)
@@ -195,64 +222,12 @@ def _select(
     # If the half has no room for all, the largest slopes come first, then the closest correlates.
     closeness = similarity[selected].max(axis=0)
     ranked = np.lexsort((-closeness, -sizes))[: np.count_nonzero(closeness > CLOSE)]
-    room = testing.n // _ROWS_PER_COLUMN
-    if family.two_classes:
-        room = np.bincount(testing.y, minlength=2).min() // _EVENTS_PER_COLUMN
-    terms = np.sort(ranked[np.cumsum(widths[ranked]) <= room])
+    terms = np.sort(ranked[np.cumsum(widths[ranked]) <= _room_for_columns(testing)])
     if not len(terms):
         return None
     is_left_out = similarity[terms] > CLOSE
     is_left_out[:, terms] = False
     try:
-        return _HeldOutTest(testing, family, terms, is_left_out)
+        return SetTests(testing, family, terms, is_left_out)
     except ShrinkwoodError:
         return None
-
-
-class _HeldOutTest:
-    """A plain fit of the `terms` to rows that had no part in choosing them.
-
-    `is_left_out` marks, for each of them, its close correlates that are not among them.
-    """
-
-    def __init__(
-        self, rows: Sample, family: Family, terms: np.ndarray, is_left_out: np.ndarray
-    ) -> None:
-        self.rows, self.family, self.terms = rows, family, terms
-        self.left_out = [np.flatnonzero(marks) for marks in is_left_out]
-        self.model = self._fit(terms)
-        self.joint_p_value = cache(self._joint_p_value)
-
-    def _fit(self, terms: np.ndarray) -> Regression:
-        rows = self.rows
-        columns = rows.dense()[:, np.isin(rows.design.term_of, terms)]
-        settings = {"weights": rows.roles.weights, "cluster": rows.groups, "n_jobs": 1}
-        is_linear = self.family.is_least_squares
-        model = OLS(**settings) if is_linear else GLM(family=self.family.name, **settings)
-        return model.protocol.fit_sample(model.protocol.read_training(columns, rows.y))
-
-    def p_value(self, members: np.ndarray) -> float:
-        """That none of these terms matters, times the inverse of their share of the test."""
-        inside = np.flatnonzero(np.isin(self.terms, members))
-        speaking = [k for k in inside if np.isin(self.left_out[k], members).all()]
-        if not speaking:
-            return 1.0
-        p_value = self.joint_p_value(tuple(self.terms[speaking]))
-        return float(np.fmin(1.0, p_value * len(self.terms) / len(speaking)))
-
-    def _joint_p_value(self, tested: tuple[int, ...]) -> float:
-        model, term_of = self.model, self.rows.design.term_of
-        fit = model.estimate_
-        is_tested = np.isin(term_of[np.isin(term_of, self.terms)], tested)
-        # What the tested columns add to the others, which is nothing for an exact copy of one.
-        smaller = span_of(model.qr_, fit.basis, ~is_tested)[1]
-        if not (count := fit.basis.rank - smaller.shape[1]):
-            return 1.0
-        if model.separated_:  # Wald's test is then void, but the likelihood ratio is not
-            if self.rows.groups is not None or self.rows.roles.weights is not None:
-                return 1.0
-            rest, null = np.setdiff1d(self.terms, tested), model.statistics_["null_deviance"]
-            without = self._fit(rest).statistics_["deviance"] if len(rest) else null
-            gain = without - model.statistics_["deviance"]
-            return float(special.chdtrc(count, max(gain, 0.0)))
-        return fit.wald(smaller, np.eye(fit.basis.rank)).p_value

@@ -2,7 +2,11 @@
 
 from shrinkwood.evaluation.compare.state import ComparisonState
 from shrinkwood.families import default_family
-from shrinkwood.interpretation.selection_tests import smallest_sets, why_no_selection_tests
+from shrinkwood.interpretation.selection_tests import (
+    needs_splits,
+    smallest_sets,
+    why_no_selection_tests,
+)
 from shrinkwood.language import _, in_a_list
 from shrinkwood.reporting.naming import titled_column
 from shrinkwood.reporting.page import Section
@@ -22,11 +26,12 @@ def selection_section(state: ComparisonState) -> Section:
     is_plain = sample.roles.time is None and not has_effects
     if not (is_quick and is_plain) or why_no_selection_tests(sample, family):
         return Section("selection", title, [])
-    found = smallest_sets(sample, family, 0.05, _N_SPLITS, state.seed, state.n_jobs)
-    if found.empty:
+    n_splits = _N_SPLITS * needs_splits(sample)
+    findings = smallest_sets(sample, family, 0.05, n_splits, state.seed, state.n_jobs)
+    if findings.empty:
         nothing = _(
-            "The lasso's choice is unstable, and tests on halves of the rows single out no"
-            " predictor. More rows would be needed."
+            "The lasso's choice is unstable, and no test singles out a predictor. More rows would"
+            " be needed."
         )
         return Section("selection", title, [nothing])
     sentence = _(
@@ -36,7 +41,7 @@ def selection_section(state: ComparisonState) -> Section:
     )
     rows = [
         [in_a_list(titled_column(state.table, term) for term in terms), p_value_text(p)]
-        for terms, p in zip(found["terms"], found["p_value"], strict=True)
+        for terms, p in zip(findings["terms"], findings["p_value"], strict=True)
     ]
     table = ResultTable.from_rows([_("At least one of"), _("p-value")], rows)
     return Section("selection", title, [sentence, table])
