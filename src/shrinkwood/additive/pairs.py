@@ -14,7 +14,7 @@ from scipy import special
 from shrinkwood.additive.fitting import AdditiveFit
 from shrinkwood.additive.terms import CurveTerm, FactorTerm, Term
 from shrinkwood.design.sample import Sample
-from shrinkwood.numerics.distances import group_sums
+from shrinkwood.numerics.grouping import group_sums
 from shrinkwood.numerics.newton import orthonormaliser
 from shrinkwood.numerics.products import gram, row_kronecker
 

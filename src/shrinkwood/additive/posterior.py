@@ -28,7 +28,7 @@ from shrinkwood.additive.terms import ColumnsTerm, Term
 from shrinkwood.design.columns import Columns
 from shrinkwood.design.sample import bare_sample
 from shrinkwood.inference.covariance import Covariance
-from shrinkwood.inference.margins import LinearPredictor
+from shrinkwood.inference.linear_predictor import LinearPredictor
 from shrinkwood.language import _, deferred
 from shrinkwood.numerics.distances import as_dense
 from shrinkwood.results.notes import Note

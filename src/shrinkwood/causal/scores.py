@@ -20,8 +20,8 @@ from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.defaults import given_clusters
 from shrinkwood.inference.estimates import Estimates
 from shrinkwood.inference.independent import Robust
-from shrinkwood.inference.sandwich import sum_by
 from shrinkwood.inference.scores import CovarianceEstimator, RowScores
+from shrinkwood.numerics.grouping import group_sums
 from shrinkwood.runtime.parallel.threads import single_blas
 from shrinkwood.runtime.records import saved
 
@@ -123,8 +123,8 @@ def jackknife_variance(scores: np.ndarray, shares: np.ndarray, sampling: RowSamp
 
     The sandwich is too small when a few clusters carry most of the shares.
     """
-    weighted = np.column_stack([scores, shares]) * sampling.weights[:, None]
-    totals = sum_by(np.asarray(sampling.clusters), weighted)[1]
+    terms = np.column_stack([scores, shares])
+    totals = group_sums(terms, np.asarray(sampling.clusters), weights=sampling.weights)
     overall, count = totals.sum(axis=0), len(totals)
     left_out = np.divide(*(overall - totals).T)
     return float(np.sum((left_out - overall[0] / overall[1]) ** 2) * (count - 1) / count)

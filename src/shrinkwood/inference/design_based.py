@@ -10,9 +10,9 @@ from shrinkwood.design.survey import Survey
 from shrinkwood.design.survey_design import SurveyDesign
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.inference.covariance import Covariance
-from shrinkwood.inference.sandwich import sum_by
 from shrinkwood.inference.scores import Scores
 from shrinkwood.language import _, deferred, number
+from shrinkwood.numerics.grouping import group_sums
 from shrinkwood.numerics.products import gram
 from shrinkwood.results.notes import Note
 from shrinkwood.runtime.records import saved
@@ -109,7 +109,7 @@ def unit_deviations(design: SurveyDesign, units: np.ndarray, totals: np.ndarray)
     """
     strata, stratum = np.unique(design.stratum_of[units], return_inverse=True)
     drawn = np.bincount(design.stratum_of)[strata]
-    means = sum_by(stratum, totals)[1] / drawn[:, None]
+    means = group_sums(totals, stratum) / drawn[:, None]
     means[drawn == 1] = totals.sum(axis=0) / drawn.sum()
     scales, n_unlisted = stratum_scales(design)[strata], drawn - np.bincount(stratum)
     listed = (totals - means[stratum]) * np.sqrt(scales)[stratum, None]

@@ -14,11 +14,3 @@ def cluster_factor(n: float, rank: int, n_clusters: int) -> float:
     if n_clusters < 2:
         raise ShrinkwoodError("Clustered errors need two clusters or more, but there is one.")
     return n_clusters / (n_clusters - 1) * (n - 1) / (n - rank) if n > rank else np.nan
-
-
-def sum_by(labels: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct labels in order, and the sum of the rows of `values` under each."""
-    order = np.argsort(labels, kind="stable")
-    ordered = labels[order]
-    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
-    return ordered[starts], np.add.reduceat(values[order], starts)

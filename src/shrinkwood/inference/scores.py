@@ -6,6 +6,7 @@ and the meat estimates that score's variance. Only the meat depends on the rows'
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -15,8 +16,8 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.cr2 import CR2
-from shrinkwood.inference.sandwich import sum_by
-from shrinkwood.numerics.products import gram, weighted
+from shrinkwood.numerics.grouping import group_sums
+from shrinkwood.numerics.products import gram
 
 Labeller: TypeAlias = Callable[[Sample], np.ndarray]
 """For any block of the fit's rows, a number for each row, or a column of them for each way."""
@@ -127,7 +128,5 @@ class RowScores(Scores):
         return gram(self.by_row(), self.head.counts)
 
     def cells(self, labeller: Labeller) -> Cells:
-        totals = weighted(self.head.counts, self.by_row())
-        return Cells(
-            labeller, *coded_ways(labeller(self.head)), lambda codes: sum_by(codes, totals)[1]
-        )
+        sums_by = partial(group_sums, self.by_row(), weights=self.head.counts)
+        return Cells(labeller, *coded_ways(labeller(self.head)), sums_by)

@@ -13,7 +13,7 @@ import numpy as np
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.inference.restrictions import Restrictions
-from shrinkwood.inference.sandwich import sum_by
+from shrinkwood.numerics.grouping import group_sums
 
 _WEBB = np.sqrt([0.5, 1.0, 1.5]).repeat(2) * np.tile([-1, 1], 3)
 _MOST_FOR_WEBB = 12  # up to here, signs alone give too few distinct resamples
@@ -96,7 +96,7 @@ class WildBootstrap:
         parts = np.vstack([rows.residuals, directions])
 
         def by_cluster(values: np.ndarray) -> np.ndarray:
-            return np.array([sum_by(codes, (part * values).T)[1] for part in parts])
+            return np.array([group_sums(values.T, codes, weights=part) for part in parts])
 
         # The projection is symmetric, so it may act on a cluster's directions instead.
         scores = [

@@ -14,7 +14,7 @@ from shrinkwood.language import _
 from shrinkwood.learners.base import Learner, OutputPath
 from shrinkwood.learners.outputs import linear_scores, softmax
 from shrinkwood.learners.scaled_rows import ScaledRows
-from shrinkwood.numerics.distances import group_sums
+from shrinkwood.numerics.grouping import group_sums
 from shrinkwood.runtime.records import saved
 
 _GRID = (1.0, 0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.001)

@@ -16,7 +16,8 @@ from shrinkwood.learners.discriminant import (
     log_priors,
 )
 from shrinkwood.learners.scaled_rows import ScaledRows
-from shrinkwood.numerics.distances import as_dense, group_sums
+from shrinkwood.numerics.distances import as_dense
+from shrinkwood.numerics.grouping import group_sums
 from shrinkwood.numerics.moments import cache_blocks, degrees_of_freedom
 from shrinkwood.numerics.products import gram
 

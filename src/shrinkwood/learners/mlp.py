@@ -17,7 +17,7 @@ from shrinkwood.learners.backpropagation import train
 from shrinkwood.learners.base import BLOCK_CELLS, INEXACT_WEIGHTS, TimedLearner
 from shrinkwood.learners.outputs import linear_scores, softmax
 from shrinkwood.learners.scaled_rows import ScaledRows, content_order, scaled_split
-from shrinkwood.numerics.distances import by_first_appearance
+from shrinkwood.numerics.grouping import by_first_appearance
 from shrinkwood.resampling.cross_fit import Split, cross_fit
 from shrinkwood.resampling.folds import CV
 from shrinkwood.runtime.parallel.interrupts import interruptible

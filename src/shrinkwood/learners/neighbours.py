@@ -14,12 +14,8 @@ from scipy.spatial import KDTree
 from shrinkwood.errors import check_integer
 from shrinkwood.learners.kept_rows import KeptRows
 from shrinkwood.learners.nearest import keep_smallest
-from shrinkwood.numerics.distances import (
-    content_keys,
-    group_sums,
-    squared_distances,
-    squared_norms,
-)
+from shrinkwood.numerics.distances import content_keys, squared_distances, squared_norms
+from shrinkwood.numerics.grouping import group_sums
 from shrinkwood.runtime.parallel.threads import row_blocks
 from shrinkwood.runtime.records import saved
 

@@ -5,7 +5,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from shrinkwood.learners.scaled_rows import ScaledRows
-from shrinkwood.numerics.distances import by_first_appearance, content_keys
+from shrinkwood.numerics.distances import content_keys
+from shrinkwood.numerics.grouping import by_first_appearance
 
 _TIE = 1e-12
 

@@ -11,11 +11,11 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.inference.cr2 import CR2, high_leverage_clusters, root_of
 from shrinkwood.inference.defaults import given_clusters
 from shrinkwood.inference.multiway import crossed
-from shrinkwood.inference.sandwich import sum_by
 from shrinkwood.inference.scores import Cells, Labeller, Scores, coded_ways
 from shrinkwood.linear.fit import LinearFit, RowTerms, deletion, leverage_of, row_terms
 from shrinkwood.linear.likelihood import likelihood_of, newton
 from shrinkwood.linear.rows import MappedBlocks
+from shrinkwood.numerics.grouping import group_sums
 from shrinkwood.numerics.products import gram, root_weighted, row_kronecker, weighted
 
 NO_RESIDUAL = 1e-12
@@ -53,9 +53,7 @@ class BlockScores(Scores):
     def cells(self, labeller: Labeller) -> Cells:
         parts = self.rows.map(_cell_sums, self.fit, labeller)
         labels, sums = map(np.concatenate, zip(*parts, strict=True))
-        return Cells(
-            labeller, *coded_ways(labels), lambda codes: sum_by(codes, sums[:, :-1])[1], sums[:, -1]
-        )
+        return Cells(labeller, *coded_ways(labels), partial(group_sums, sums[:, :-1]), sums[:, -1])
 
     def replicate_shifts(self, factors: np.ndarray) -> np.ndarray:
         fit, likelihood = self.fit, likelihood_of(self.fit.family, self.rows)
@@ -102,7 +100,7 @@ def _cell_sums(fit: LinearFit, labeller: Labeller, block: Sample) -> tuple[np.nd
     codes = crossed(list(ways.T))
     cells = np.empty((codes.max() + 1, ways.shape[1]), ways.dtype)
     cells[codes] = ways
-    return cells, sum_by(codes, weighted(block.counts, values))[1]
+    return cells, group_sums(values, codes, weights=block.counts)
 
 
 def _clustered_by(labeller: Labeller, way: int, block: Sample) -> Sample:

@@ -19,12 +19,13 @@ from shrinkwood.linear.rows import dense
 from shrinkwood.linear.separation import unbounded_terms
 from shrinkwood.mixed.cholesky import RandomMatrix, congruent, each_times
 from shrinkwood.mixed.effects import GroupEffects
-from shrinkwood.mixed.groupings import is_constant_within, read_groupings
+from shrinkwood.mixed.groupings import read_groupings
 from shrinkwood.mixed.laplace import LaplaceLikelihood
 from shrinkwood.mixed.likelihood import Evaluation, MixedLikelihood, ProfiledLikelihood
 from shrinkwood.mixed.optimiser import exact_fit_error, minimise, moments, with_least_spread
 from shrinkwood.mixed.satterthwaite import Satterthwaite
 from shrinkwood.mixed.variances import variance_pivots
+from shrinkwood.numerics.grouping import is_constant_within
 from shrinkwood.numerics.products import gram, weighted
 from shrinkwood.numerics.qr import QRFactor
 from shrinkwood.runtime.parallel.threads import row_blocks

@@ -12,6 +12,7 @@ from shrinkwood.design.levels.absorbed import compacted
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.linear.basis import Basis, solve
+from shrinkwood.numerics.grouping import is_constant_within
 from shrinkwood.numerics.products import weighted
 from shrinkwood.numerics.qr import DOUBLE_ROUNDING, QRFactor, safe_cholesky, upper_of
 
@@ -134,12 +135,6 @@ def _repeated_effect(name: str) -> ShrinkwoodError:
         " A factor takes a single bar.",
         name=name,
     )
-
-
-def is_constant_within(codes: np.ndarray, values: np.ndarray) -> bool:
-    by_level = np.empty(codes.max() + 1, values.dtype)
-    by_level[codes] = values
-    return np.array_equal(by_level[codes], values)
 
 
 def _check_slopes(design: Design, term: RandomTerm, slopes: np.ndarray, codes: np.ndarray) -> None:

@@ -14,7 +14,8 @@ from shrinkwood.inference.estimates import EstimatesTable
 from shrinkwood.language import _, deferred
 from shrinkwood.linear.rows import dense
 from shrinkwood.mixed.fitting import MixedFit
-from shrinkwood.mixed.groupings import Grouping, is_constant_within, read_groupings
+from shrinkwood.mixed.groupings import Grouping, read_groupings
+from shrinkwood.numerics.grouping import is_constant_within
 from shrinkwood.results.notes import Note
 
 _OUTSIDE_SPAN, _NO_GAIN = 1e-6, 1e-8

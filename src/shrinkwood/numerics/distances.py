@@ -3,9 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-
-_FEW_CELLS = 4096  # below it, building a sparse matrix is most of the work
 
 
 def as_dense(matrix: Any) -> np.ndarray:
@@ -24,23 +21,6 @@ def squared_distances(rows: Any, others: Any, norms: np.ndarray | None = None) -
     squares += squared_norms(others) if norms is None else norms
     squares += squared_norms(rows)[:, None]
     return np.maximum(squares, 0, out=squares)
-
-
-def group_sums(points: Any, groups: np.ndarray, n_groups: int, weights: Any = None) -> np.ndarray:
-    """The weighted sum of each group's rows."""
-    n = len(groups)
-    weights = np.ones(n) if weights is None else weights
-    if n * n_groups <= _FEW_CELLS and isinstance(points, np.ndarray):
-        return ((groups == np.arange(n_groups)[:, None]) * weights) @ points
-    members = sparse.csc_array((weights, groups, np.arange(n + 1)), (n_groups, n))
-    return as_dense(members @ points)
-
-
-def by_first_appearance(groups: np.ndarray, n_groups: int) -> np.ndarray:
-    """The groups in the order in which their first rows come; any that has no row is last."""
-    first = np.full(n_groups, len(groups))
-    np.minimum.at(first, groups, np.arange(len(groups)))
-    return np.argsort(first, kind="stable")
 
 
 def content_keys(

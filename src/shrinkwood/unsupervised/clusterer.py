@@ -23,13 +23,8 @@ from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.language import _
-from shrinkwood.numerics.distances import (
-    by_first_appearance,
-    count_distinct,
-    group_sums,
-    squared_distances,
-    squared_norms,
-)
+from shrinkwood.numerics.distances import count_distinct, squared_distances, squared_norms
+from shrinkwood.numerics.grouping import by_first_appearance, group_sums
 from shrinkwood.numerics.moments import cache_blocks
 from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.results.lines import rows_line

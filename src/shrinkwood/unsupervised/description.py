@@ -14,7 +14,8 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import LEVEL, column_kinds, sample_moments
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _
-from shrinkwood.numerics.distances import count_distinct, group_sums, squared_distances
+from shrinkwood.numerics.distances import count_distinct, squared_distances
+from shrinkwood.numerics.grouping import group_sums
 from shrinkwood.numerics.moments import std_of
 from shrinkwood.numerics.seeds import stream
 from shrinkwood.results.summary import PrintsSummary, Summary

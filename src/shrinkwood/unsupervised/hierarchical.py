@@ -14,7 +14,8 @@ from shrinkwood.design.scaling import LEVEL, column_kinds
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.language import _
-from shrinkwood.numerics.distances import content_keys, group_sums, squared_distances, squared_norms
+from shrinkwood.numerics.distances import content_keys, squared_distances, squared_norms
+from shrinkwood.numerics.grouping import group_sums
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
 from shrinkwood.unsupervised.clusterer import Clusterer

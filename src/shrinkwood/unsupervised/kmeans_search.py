@@ -15,7 +15,8 @@ import numpy as np
 from scipy import sparse
 
 from shrinkwood.design.scaling import Scaling
-from shrinkwood.numerics.distances import as_dense, group_sums, squared_distances, squared_norms
+from shrinkwood.numerics.distances import as_dense, squared_distances, squared_norms
+from shrinkwood.numerics.grouping import group_sums
 from shrinkwood.numerics.seeds import stream
 from shrinkwood.runtime.parallel.threads import (
     parallel_map,

@@ -11,7 +11,7 @@ import pandas as pd
 from shrinkwood.design.complete_rows import NoRowsError
 from shrinkwood.design.frames.table import Table, as_factor, as_numbers, as_table, is_dask, label
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.numerics.distances import group_sums
+from shrinkwood.numerics.grouping import group_sums
 from shrinkwood.numerics.moments import Moments, cross_products, merged, std_of
 from shrinkwood.runtime.records import saved
 

@@ -13,7 +13,7 @@ from shrinkwood.design.frames.containers import as_column, plain_series
 from shrinkwood.design.frames.table import Table, as_frame, as_matrix, as_numbers, label
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.language import deferred
-from shrinkwood.numerics.distances import group_sums
+from shrinkwood.numerics.grouping import group_sums
 from shrinkwood.results.notes import Note
 from shrinkwood.runtime.parallel.threads import raise_if_stopped
 
@@ -190,7 +190,7 @@ def _common(name: str, table: pd.DataFrame, ddof: int, units: np.ndarray | None)
         return statistic
     totals = (columns - estimate[:, None]).T / len(table)
     if units is not None:
-        totals = group_sums(totals, units, int(units.max()) + 1)
+        totals = group_sums(totals, units)
     df = len(totals) - 1
     return statistic._replace(normal=(np.sqrt((totals**2).sum(axis=0) * (1 + 1 / max(df, 1))), df))
 

@@ -20,6 +20,7 @@ from shrinkwood.inference.wald import critical_value
 from shrinkwood.language import _, localised, number
 from shrinkwood.linear.cox.curve_groups import curve_groups
 from shrinkwood.numerics.censored import KaplanMeierCurve, curve_of_counts
+from shrinkwood.numerics.grouping import group_rows
 from shrinkwood.results.summary import Summary
 
 _UNCERTAINTY = ["std_error", "conf_low", "conf_high"]
@@ -254,9 +255,7 @@ class SurvivalCurves(pd.DataFrame):
         stratum = pd.factorize(table["stratum"])[0] if "stratum" in table else np.zeros_like(group)
         time, risk, failed = (table[c].to_numpy() for c in ("time", "n_at_risk", "n_events"))
         excess, variance = np.bincount(group, failed), np.zeros((len(names),) * 2)
-        for rows in np.split(
-            np.argsort(stratum, kind="stable"), np.bincount(stratum).cumsum()[:-1]
-        ):
+        for rows in group_rows(stratum):
             failing = rows[failed[rows] > 0]
             times, place = np.unique(time[failing], return_inverse=True)
             events, at_risk = (

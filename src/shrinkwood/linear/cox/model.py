@@ -26,7 +26,6 @@ from shrinkwood.families.cox import (
     sum_episodes,
 )
 from shrinkwood.inference.estimates import Estimates, Subject
-from shrinkwood.inference.sandwich import sum_by
 from shrinkwood.language import _, deferred
 from shrinkwood.linear.basis import Basis
 from shrinkwood.linear.cox.proportionality import TRANSFORMS, Proportionality, SchoenfeldResiduals
@@ -361,7 +360,7 @@ def _statistics(
     counts = {k: float(weighted(sample.counts, v).sum()) for k, v in ends.items() if v is not None}
     ranking = concordance_of(sample, eta, n_jobs)
     if sample.cluster is not None:
-        influence = sum_by(sample.cluster, ranking.influence)[1]
+        influence = np.bincount(sample.cluster, ranking.influence)
     else:
         influence = root_weighted(
             None if sample.counts is None else 1 / sample.counts, ranking.influence[:, None]

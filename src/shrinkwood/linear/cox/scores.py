@@ -8,11 +8,11 @@ import numpy as np
 from shrinkwood.design.sample import Sample
 from shrinkwood.families.cox import rows_of_episodes, sum_episodes
 from shrinkwood.inference.cr2 import CR2, high_leverage_clusters, root_of
-from shrinkwood.inference.sandwich import sum_by
 from shrinkwood.inference.scores import Cells, RowScores
 from shrinkwood.linear.cox.solver import PartialLikelihood
 from shrinkwood.linear.fit import LinearFit
 from shrinkwood.numerics.distances import squared_norms
+from shrinkwood.numerics.grouping import group_rows, group_sums
 from shrinkwood.numerics.products import gram, root_weighted, weighted
 from shrinkwood.numerics.risk_sets import RiskSetSums
 
@@ -25,7 +25,7 @@ def independent_parts(sample: Sample, residuals: np.ndarray) -> np.ndarray:
     scores = weighted(sample.prior_weights, sum_episodes(sample, residuals))
     if sample.cluster is None:
         return root_weighted(sample.counts, scores)
-    return sum_by(sample.cluster, weighted(sample.counts, scores))[1]
+    return group_sums(scores, sample.cluster, weights=sample.counts)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -100,7 +100,7 @@ class CoxScores(RowScores):
         by_row = sum_episodes(self.head, risks.weights * risks.score)
         martingales = np.bincount(codes, by_row) / np.sqrt(expected.sum())
         scores = np.c_[sums @ whitener, martingales]
-        members = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum())
+        members = group_rows(codes)
         shares = [root_of(roots[members[g]]) for g in np.flatnonzero(chosen)]
         for root in shares:
             lengths = np.linalg.norm(root, axis=1, keepdims=True)

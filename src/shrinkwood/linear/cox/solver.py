@@ -6,7 +6,6 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
@@ -19,6 +18,7 @@ from shrinkwood.linear.fit import LinearFit
 from shrinkwood.linear.qr import column_rounding, refuse_extremes
 from shrinkwood.linear.rows import dense
 from shrinkwood.linear.separation import unbounded_terms
+from shrinkwood.numerics.grouping import group_sums
 from shrinkwood.numerics.newton import Objective, flat_directions, newton_iterates
 from shrinkwood.numerics.products import gram, root_weighted
 from shrinkwood.numerics.qr import QRFactor, rounding_of, safe_cholesky, upper_of
@@ -59,7 +59,7 @@ def centred_within(
     centred = np.subtract(matrix, matrix[first[stratum]], order="C")
     totals = np.bincount(stratum, weights)[stratum]
     shares = weights / np.where(totals > 0, totals, 1.0)
-    centred -= (sparse.csr_array((shares, (stratum, np.arange(len(stratum))))) @ centred)[stratum]
+    centred -= group_sums(centred, stratum, weights=shares)[stratum]
     return centred
 
 

@@ -15,6 +15,7 @@ from shrinkwood.inference.cr2 import CR2, high_leverage_clusters, root_of
 from shrinkwood.inference.multiway import crossed
 from shrinkwood.linear.fixed_effects import kernels
 from shrinkwood.linear.fixed_effects.factors import UNWEIGHTED, Factors
+from shrinkwood.numerics.grouping import group_rows
 from shrinkwood.runtime.parallel.threads import thread_map
 
 _MOST_FLOPS = 3e8
@@ -68,8 +69,7 @@ class ClusterShares(NamedTuple):
         group = np.where(chosen, chosen.cumsum() - 1, count)[way]  # the last holds those pooled
 
         def rooted() -> Iterator[np.ndarray]:
-            ends = np.bincount(group).cumsum()[:count]
-            for rows in np.split(np.argsort(group, kind="stable"), ends)[:-1]:
+            for rows in group_rows(group)[:count]:
                 yield (z[:, rows] * np.sqrt(information[rows])).T
 
         exact, leverage = list[int](), np.zeros(len(traces))
