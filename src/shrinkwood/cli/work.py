@@ -22,12 +22,14 @@ def compute(work: Callable[[], T], scheduler: str | None = None) -> T:
     from shrinkwood.runtime.jit.first_run import before_compiling
     from shrinkwood.runtime.parallel.cluster import connected
     from shrinkwood.runtime.parallel.interrupts import interruptible
+    from shrinkwood.runtime.parallel.startup import imports_are_done
     from shrinkwood.runtime.progress import progress
 
     def run_on_scheduler() -> T:
         with nullcontext() if scheduler is None else connected(scheduler):
             return work()
 
+    imports_are_done()
     with progress(_("Working")), before_compiling(_say_compiling):
         return interruptible(run_on_scheduler)
 

@@ -1,8 +1,8 @@
 """The shares of an ensemble, from its members' held-out predictions (Breiman 1996).
 
 For predictions P (members, rows), the shares w minimise Σ weight·loss(y, w'P) + ridge·|w|² over
-w ≥ 0 with Σw = 1. Each Newton step minimises the quadratic model on that simplex, by non-negative
-least squares, and is halved until the objective does not rise.
+w ≥ 0 with Σw = 1. Each Newton step minimises the quadratic model on that simplex, and is halved
+until the objective does not rise.
 """
 
 from collections.abc import Sequence
@@ -89,21 +89,27 @@ def _derivatives(task: Task, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
 
 
 def _step_on_simplex(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """Newton's step among shares w that stay positive and add up to 1.
+    """Newton's step among shares that stay positive and add up to 1, by an active set.
 
-    For such w the quadratic model is |Aw|²/2 plus a constant. Its minimum is at the u ≥ 0 that
-    minimises |Au|² + (Σu − 1)², divided by its sum.
+    SciPy's solvers would cost every report more to import than all its steps take.
     """
-    from scipy.optimize import nnls
-
-    values, vectors = np.linalg.eigh(hessian)
-    roots = np.sqrt(np.maximum(values, 1))  # the penalty on the shares alone gives 1
-    factor = roots[:, None] * vectors.T
-    A = factor - (factor @ start - gradient @ vectors / roots)[:, None]
-    A /= np.linalg.norm(A, axis=0).min() or 1
-    system = np.vstack([A, np.ones(len(start))])
-    shares = nnls(system, np.eye(len(system))[-1], maxiter=100 * len(start))[0]
-    return shares / shares.sum() - start
+    shares, is_active = start.copy(), start > 0
+    for _ in range(_MOST_STEPS * len(start)):
+        slopes = gradient + hessian @ (shares - start)
+        sides = np.column_stack([slopes[is_active], np.ones(is_active.sum())])
+        descent, balance = np.linalg.solve(hessian[np.ix_(is_active, is_active)], sides).T
+        multiplier, move = descent.sum() / balance.sum(), np.zeros(len(start))
+        move[is_active] = multiplier * balance - descent
+        reach = np.divide(shares, -move, out=np.full(len(start), np.inf), where=move < 0)
+        shares += min(reach.min(), 1) * move
+        if reach.min() < 1:
+            shares[reach.argmin()], is_active[reach.argmin()] = 0, False
+            continue
+        gains = np.where(is_active, 0, multiplier - slopes - hessian @ move)
+        if gains.max() <= _TOLERANCE**2:
+            break
+        is_active[gains.argmax()] = True
+    return shares - start
 
 
 def mixed(shares: np.ndarray, predicted: np.ndarray | Sequence[np.ndarray]) -> np.ndarray:

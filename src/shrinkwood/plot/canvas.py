@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, ScalarFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, ScalarFormatter
 
 from shrinkwood.language import _, current, localised, number, speaking
 from shrinkwood.plot.colours import GREY, INK, PALETTE
@@ -143,7 +143,7 @@ def log_x_axis(ax: Axes) -> None:
     low, high = ax.get_xlim()
     ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 2500 * low else (1,)))
     write_ticks(ax.xaxis, lambda value: localised(f"{value:,g}"))
-    ax.xaxis.set_minor_formatter(NullFormatter())
+    ax.xaxis.minorticks_off()
 
 
 def say_shown(ax: Axes, *notes: str) -> None:

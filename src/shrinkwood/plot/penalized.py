@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator
 
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.language import _, localised, number, percent
@@ -49,7 +49,7 @@ def _penalty_axis(ax: Axes, values: np.ndarray) -> None:
     else:
         ax.set_xscale("symlog", linthresh=values[values > 0].min())
     _plain_ticks(ax.xaxis)
-    ax.xaxis.set_minor_formatter(NullFormatter())
+    ax.xaxis.minorticks_off()
     ax.xaxis.set_inverted(True)
     ax.set_xlabel(_("Penalty (lam), from strong to weak"))
 

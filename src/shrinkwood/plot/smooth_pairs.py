@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
-from scipy import ndimage
 
 from shrinkwood.language import _
 from shrinkwood.plot.canvas import literal, say_shown
@@ -35,6 +34,8 @@ def draw_pair(ax: Axes, table: pd.DataFrame) -> None:
     first, second = (table.index.unique(level) for level in (0, 1))
     grids = table[["effect", "low", "high", "share"]].to_numpy().T
     effect, low, high, share = grids.reshape(4, len(first), len(second))
+    from scipy import ndimage  # slow to import, and most models have no pair
+
     reach = [
         _NEARBY if len(axis) > _NEARBY and not _is_factor(axis) else 1 for axis in (first, second)
     ]

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-from shrinkwood.runtime.parallel.startup import start_lightly
+from shrinkwood.runtime.parallel.startup import imports_are_done, start_lightly
 
 _MOST_PROCESSES = 3  # beside the caller; there are seldom more jobs, and each holds its own imports
 _POLL_SECONDS = 0.1
@@ -172,6 +172,7 @@ def serve(preload: str) -> None:
         start_lightly()
         for module in preload.split():
             import_module(module)
+        imports_are_done()
         answers.write(b"!")
         while True:
             answers.flush()

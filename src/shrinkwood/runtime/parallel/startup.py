@@ -7,12 +7,21 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+_OBJECTS_IN_IMPORTS, _OBJECTS_IN_WORK = 2_000_000, 200_000  # between two collections
+
 
 def start_lightly() -> None:
     # Imports make a million objects and free none, yet the collector would scan them many times.
-    gc.set_threshold(200_000)
+    gc.set_threshold(_OBJECTS_IN_IMPORTS)
     # scikit-learn imports it for the sake of functions that we never call: a quarter of the start.
     sys.modules.setdefault("scipy.stats", Postponed("scipy.stats"))
+
+
+def imports_are_done() -> None:
+    """Set aside what they made, so that the collector scans only the objects of the work."""
+    if gc.get_threshold()[0] == _OBJECTS_IN_IMPORTS:  # else the process is the user's
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_IN_WORK)
 
 
 class Postponed(ModuleType):
