@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp, softmax
 
 import shrinkwood as sw
+from shrinkwood.linear.matched import likelihood
 
 RNG, N = np.random.default_rng(0), 240
 DATA = pd.DataFrame(
@@ -35,6 +36,21 @@ def test_the_fit_is_the_maximum_over_all_subsets():
     assert_allclose(model.vcov(), bread, rtol=1e-5)
     robust = sw.GLM(FORMULA, se="hc0").fit(DATA).vcov()
     assert_allclose(robust, bread @ scores.T @ scores @ bread, rtol=1e-5)
+
+
+@pytest.mark.parametrize("slope", [0.0, 1.0, 40.0])
+def test_large_sets_get_the_fit_of_the_recursion(slope, monkeypatch):
+    rng, sets = np.random.default_rng(1), np.repeat(range(5), [2, 9, 60, 400, 900])
+    data = pd.DataFrame(rng.normal(size=(len(sets), 2)), columns=["x", "z"]).assign(set=sets)
+    data["case"] = rng.logistic(size=len(sets)) < slope * data["x"] + np.r_[0, 0, 1, -4, 0][sets]
+    fits = []
+    for most in (0, np.inf):
+        monkeypatch.setattr(likelihood, "_MOST_RECURSIONS", most)
+        fits.append(sw.GLM(FORMULA, weights="w").fit(data.assign(w=1 + sets)))
+    assert_allclose(fits[0].coef_table(), fits[1].coef_table(), rtol=1e-8)
+    assert_allclose(fits[0].fit_stats(), fits[1].fit_stats(), rtol=1e-8)
+    monkeypatch.setattr(likelihood, "_MOST_RECURSIONS", 0)
+    assert sw.GLM(FORMULA).fit(data.assign(case=data["z"] > 0)).separated_
 
 
 def test_pairs_give_mcnemars_ratio(tmp_path):

@@ -14,6 +14,9 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.inference.scores import RowScores
 from shrinkwood.linear.cox.solver import PartialMaximum, centred_within, newton_maximum
+from shrinkwood.linear.matched.inversion import condition_on_count
+
+_MOST_RECURSIONS = 20_000  # a set's cases times its controls, from which inversion is faster
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,14 +108,23 @@ class ConditionalLikelihood:
     def _at_eta(self, eta: np.ndarray) -> Conditioned:
         from shrinkwood.linear.matched.kernel import condition_on_counts
 
-        sets, size, most = self.sets, self.columns.shape[1], self.counts.max() + 2
+        sets, size = self.sets, self.columns.shape[1]
+        is_large = self.counts * (np.diff(sets.starts) - self.counts) > _MOST_RECURSIONS
+        counts = np.where(is_large, 0, self.counts)
+        most = counts.max() + 2
         work = np.zeros(most), np.zeros((most, size)), np.zeros((most, size, size))
         by_set, upper = np.empty((len(self.counts), size + 1)), np.zeros((size, size))
         condition_on_counts(
-            sets.starts, self.counts, self.weights, eta, self.columns, *work, by_set, upper
+            sets.starts, counts, self.weights, eta, self.columns, *work, by_set, upper
         )
+        information = upper + np.triu(upper, 1).T
+        for s in np.flatnonzero(is_large):
+            rows = slice(*sets.starts[s : s + 2])
+            conditioned = condition_on_count(self.counts[s], eta[rows], self.columns[rows])
+            by_set[s, :-1], by_set[s, -1], covariance = conditioned
+            information += self.weights[s] * covariance
         loglik = float(self.weights @ (sets.sums(eta * sets.drawn) - by_set[:, -1]))
-        return Conditioned(loglik, self.observed - by_set[:, :-1], upper + np.triu(upper, 1).T)
+        return Conditioned(loglik, self.observed - by_set[:, :-1], information)
 
     def maximum(self) -> PartialMaximum:
         def evaluate(eta: np.ndarray) -> tuple[float, Callable[[], tuple[Any, Any]]]:
