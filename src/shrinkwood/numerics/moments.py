@@ -5,7 +5,6 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from itertools import accumulate
 from operator import add
 from typing import Any, NamedTuple
 
@@ -18,6 +17,7 @@ _CACHE_CELLS = 65_536
 _GATHERED_CELLS = 100_000
 # A standard deviation this small beside a column's mean is round-off: the column is constant.
 _ROUND_OFF = 1e-14
+_LEAST_SHARE = 0.01  # of a sum, that a subtraction may leave
 
 
 class ColumnMoments(NamedTuple):
@@ -66,14 +66,27 @@ def merged(parts: list[Moments]) -> Moments:
     return reduce(add, parts)
 
 
-def complements(parts: list[Moments]) -> list[Moments]:
-    """For each part, the merge of the others.
+def complement(total: Moments, parts: list[Moments], k: int) -> Moments:
+    """The merge of all the `parts` of `total` but the one at `k`.
 
-    Subtracting it from the total would lose the others' digits whenever it holds an outlier.
+    Subtracting that one would lose the others' digits if it held most of a column's variance, as
+    an outlier does. They are then merged anew.
     """
-    before = list(accumulate(parts[:-1], add))
-    after = list(accumulate(parts[:0:-1], add))[::-1]
-    return [after[0], *map(add, before[:-1], after[1:]), before[-1]]
+    part = parts[k]
+    if (weight := total.weight - part.weight) > _LEAST_SHARE * total.weight:
+        gap = (part.origin - total.origin) + (part.centre - total.centre)
+        cross = np.outer(gap * (-part.weight * total.weight / weight), gap)
+        cross += total.cross
+        cross -= part.cross
+        if (cross.diagonal() >= _LEAST_SHARE * total.cross.diagonal()).all():
+            centre = total.centre - gap * (part.weight / weight)
+            return Moments(total.n - part.n, weight, centre, cross, total.origin)
+    return merged(parts[:k] + parts[k + 1 :])
+
+
+def complements(parts: list[Moments]) -> list[Moments]:
+    total = merged(parts)
+    return [complement(total, parts, k) for k in range(len(parts))]
 
 
 def column_moments(matrix: Any, weights: np.ndarray | None) -> ColumnMoments:

@@ -18,7 +18,8 @@ _NOTHING_LEFT = 1e-12  # as a share of the columns' total variance
 
 @dataclass(frozen=True, eq=False)
 class Standardised:
-    """X is (columns − `mean`) × `scale`. It is held as `gram`, X'X, or if it is wide as `rows`.
+    """X is (columns − `mean`) × `scale`. It is held as `rows` if it is wide, and otherwise as
+    the `cross`-products of the centred columns.
 
     `moments` is X'y, and `total` the sum of squares of y.
     """
@@ -28,7 +29,7 @@ class Standardised:
     mean_response: float
     moments: np.ndarray
     total: float
-    gram: Any = None
+    cross: Any = None
     rows: np.ndarray | None = None
 
     @classmethod
@@ -36,9 +37,8 @@ class Standardised:
         """From those of the columns and then the response."""
         mean, cross = joint.mean, joint.cross
         scale = _scale(cross.diagonal()[:-1], mean[:-1], joint.weight, standardize)
-        gram = cross[:-1, :-1] * scale
-        gram *= scale[:, None]
-        return cls(mean[:-1], scale, mean[-1], cross[-1, :-1] * scale, cross[-1, -1], gram)
+        moments, total = cross[-1, :-1] * scale, cross[-1, -1]
+        return cls(mean[:-1], scale, mean[-1], moments, total, cross[:-1, :-1])
 
     @classmethod
     def of_rows(
@@ -55,10 +55,14 @@ class Standardised:
 
     @property
     def trace(self) -> float:
-        return float(np.trace(self.gram) if self.rows is None else np.vdot(self.rows, self.rows))
+        if self.rows is None:
+            return float(self.scale * self.cross.diagonal() @ self.scale)
+        return float(np.vdot(self.rows, self.rows))
 
-    def gram_times(self, vectors: np.ndarray) -> np.ndarray:
-        return self.gram @ vectors if self.rows is None else self.rows.T @ (self.rows @ vectors)
+    def gram_times(self, vector: np.ndarray) -> np.ndarray:
+        if self.rows is None:
+            return self.scale * (self.cross @ (self.scale * vector))
+        return self.rows.T @ (self.rows @ vector)
 
 
 def _scale(squares: np.ndarray, mean: np.ndarray, weight: float, standardize: bool) -> np.ndarray:
@@ -84,8 +88,9 @@ class Directions(NamedTuple):
 
 def principal_directions(columns: Standardised, most: int) -> Directions:
     """The leading eigenvectors of X'X, each with its largest entry positive."""
-    rows = columns.rows
-    values, vectors = np.linalg.eigh(columns.gram if rows is None else rows @ rows.T)
+    rows, scale = columns.rows, columns.scale
+    gram = columns.cross * scale * scale[:, None] if rows is None else rows @ rows.T
+    values, vectors = np.linalg.eigh(gram)
     kept = np.flatnonzero(values > _NOTHING_LEFT * columns.trace)[::-1][:most]
     values, axes = values[kept], vectors[:, kept]
     if rows is not None:
@@ -102,11 +107,11 @@ def partial_least_squares(columns: Standardised, most: int) -> Directions:
     """
     projection, loadings = np.zeros((2, most, len(columns.moments)))
     squares, slopes, left = list[float](), list[float](), columns.moments.copy()
-    least = _NOTHING_LEFT * columns.trace
+    least, shortest = _NOTHING_LEFT * np.array([columns.trace, np.linalg.norm(left)])
     for a in range(most):
-        length = np.linalg.norm(left)
+        length = (left @ left) ** 0.5
         # Once y is fitted in full, further components would follow rounding errors.
-        if not length > _NOTHING_LEFT * np.linalg.norm(columns.moments):
+        if not length > shortest:
             break
         direction = left / length
         direction -= (loadings[:a] @ direction) @ projection[:a]

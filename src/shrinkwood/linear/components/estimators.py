@@ -19,7 +19,7 @@ from shrinkwood.linear.components.directions import (
     principal_directions,
 )
 from shrinkwood.linear.model import Linear
-from shrinkwood.numerics.moments import Moments, complements, joint_moments, merged
+from shrinkwood.numerics.moments import Moments, complement, joint_moments, merged
 from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.resampling.folds import CV, Fold, make_folds
 from shrinkwood.resampling.tuning import RULES, choose, cv_curve
@@ -129,9 +129,9 @@ class ComponentRegression(Linear, Regressor):
         parts = _moments_by_fold(sample, folds, self._jobs_for(sample))
         if parts is None:
             return of_sample(sample, sample.weights_or_ones), relearned
-        others = complements(parts)
-        return Standardised.of_moments(merged([others[0], parts[0]]), self.standardize), lambda k: (
-            Standardised.of_moments(others[k], self.standardize),
+        total = merged(parts)
+        return Standardised.of_moments(total, self.standardize), lambda k: (
+            Standardised.of_moments(complement(total, parts, k), self.standardize),
             sample.take(folds[k][1]),
         )
 
