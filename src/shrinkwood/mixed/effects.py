@@ -1,6 +1,7 @@
 """What a fit keeps of one grouping factor: its variances, and each level's predicted effects."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -64,14 +65,18 @@ class GroupEffects:
         root = self.to_effects() @ self.root
         return root @ root.T
 
+    @cached_property
+    def _places(self) -> np.ndarray:
+        places = np.zeros(self.levels.max() + 1, np.intp)
+        places[self.levels] = np.arange(len(self.levels))
+        return places
+
     def _read(self, rows: Sample) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The columns (q, n), each row's position in `levels`, and whether it has one."""
         terms = zip(terms_of(rows.design, self.position), self.bases, strict=True)
         z = np.concatenate([basis.of(slopes_of(rows, term)).T for term, basis in terms])
         codes = rows.absorbed[self.position]
-        places = np.zeros(rows.design.groupings[self.position].n_levels + 1, np.intp)
-        places[self.levels] = np.arange(len(self.levels))
-        places = places.take(codes, mode="clip")
+        places = self._places.take(codes, mode="clip")
         return z, places, self.levels[places] == codes
 
     def added(self, rows: Sample) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.blocks import Blocks
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
 from shrinkwood.estimator.capabilities import Capabilities
@@ -142,8 +143,13 @@ class Mixed(Linear, Inferential, FamilyModel):
         rows = sample.with_design(self.design_)
         if not rows.n:
             return np.empty(0), np.empty(0), np.empty(0)
-        eta = self._linear_predictor(rows)
-        return prediction.bounds(self.estimate_, rows, eta, level, kind == "prediction")
+
+        def bounds(block: Sample) -> Bounds:
+            eta = self._linear_predictor(block)
+            return prediction.bounds(self.estimate_, block, eta, level, kind == "prediction")
+
+        fit, low, high = np.hstack(Blocks(rows, self.n_jobs).map(bounds))
+        return fit, low, high
 
     def _coefficients(self) -> Estimates:
         self._check_fitted()
