@@ -1,11 +1,13 @@
 """The standard errors and design effects of a survey's means and shares, as R's svymean."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from shrinkwood.design.levels.absorbed import compacted
 from shrinkwood.design.survey_design import SurveyDesign
 from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.design_based import (
@@ -38,13 +40,17 @@ class SurveyRows:
     def weights(self) -> np.ndarray:
         return self.design.weights[self.rows]
 
+    @cached_property
+    def _coded_units(self) -> tuple[np.ndarray, np.ndarray]:
+        return compacted(self.design.units[self.rows], len(self.design.stratum_of))
+
     @property
     def units(self) -> np.ndarray:
-        return np.unique(self.design.units[self.rows])
+        return self._coded_units[1]
 
     def _unit_totals(self, values: np.ndarray) -> np.ndarray:
         """The sums of `values`, rows by columns, in each of `units`."""
-        unit = np.unique(self.design.units[self.rows], return_inverse=True)[1]
+        unit = self._coded_units[0]
         return sparse.csr_array((np.ones(len(unit)), (unit, np.arange(len(unit))))) @ values
 
     def covariance(self, shares: np.ndarray, residuals: np.ndarray) -> Covariance:

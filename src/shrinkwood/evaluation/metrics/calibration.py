@@ -33,7 +33,7 @@ def calibration_table(predictions: Predictions, members: np.ndarray | None = Non
     scorer, sample = predictions.scorer, predictions.scorer.sample
     members = np.ones(len(scorer.rows), bool) if members is None else members
     rows, weights = scorer.rows[members], scorer.weights[members]
-    distinct = np.unique(rows)
+    distinct = np.flatnonzero(np.bincount(rows))
 
     def binned(
         probability: np.ndarray, n_bins: int, observe: Callable[[np.ndarray], Estimate]

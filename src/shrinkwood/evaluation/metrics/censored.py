@@ -67,7 +67,7 @@ def observed_risk(sample: Sample, rows: np.ndarray) -> Estimate:
 
     It is missing if the last of them was censored before then.
     """
-    rows, horizon = np.unique(rows), FollowUp.of(sample).horizon
+    rows, horizon = np.flatnonzero(np.bincount(rows)), FollowUp.of(sample).horizon
     time, weights = sample.y[rows], sample.weights_or_ones[rows]
     weights = weights * (effective_rows(weights) / weights.sum())
     curve = product_limit(time, exits_of(sample)[rows], weights)
