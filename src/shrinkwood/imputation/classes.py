@@ -18,6 +18,8 @@ from shrinkwood.numerics.newton import newton_iterates
 
 _Derivatives = tuple[np.ndarray, np.ndarray]
 _MOST_PARAMETERS = 200
+_FALL = 30
+"""A step that divides the decrement by so much had the right information, which is then kept."""
 
 
 class ClassModel:
@@ -74,20 +76,23 @@ class ClassModel:
             loglik = totals @ theta - largest.sum() - np.log(sums).sum()
 
             def derivatives() -> _Derivatives:
-                P, information, self.information = odds / sums, self.information, None
+                P = odds / sums
                 expected = np.concatenate([P[1:].sum(axis=1), (S.T @ P @ Z.T).ravel()])
-                if information is None:
-                    information = _information(P, S, Z) + prior
-                return totals - expected - prior @ theta, information
+                gradient, earlier = totals - expected - prior @ theta, self.information
+                if earlier is not None and gradient @ lapack.dposv(earlier, gradient)[1] < trusted:
+                    return gradient, earlier
+                return gradient, _information(P, S, Z) + prior
 
             return theta @ prior @ theta - 2 * loglik, derivatives
 
         # A last step with so small a decrement errs by about a tenth of a standard error.
-        tolerance = 0.1 * np.sqrt(self.counts.min())
+        tolerance, trusted = 0.1 * np.sqrt(self.counts.min()), np.inf
         for iterate in newton_iterates(objective, self.theta, rounding=1e-8):
+            self.information = iterate.information
             if iterate.decrement < tolerance:
                 break
-        self.theta, self.information = iterate.theta + iterate.step, iterate.information
+            trusted = min(tolerance, iterate.decrement / _FALL)
+        self.theta = iterate.theta + iterate.step
         return np.asarray(self.theta + normal_draw(lapack.dpotrf(self.information)[0], random))
 
     def _discriminant_draw(

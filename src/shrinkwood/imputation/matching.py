@@ -40,7 +40,7 @@ def predictive_means(
     coefficients = np.zeros((2, len(Z)))
     coefficients[:, used] = estimate, estimate + np.sqrt(variance) * normal_draw(root, random)
     means = coefficients @ Z
-    if clusters is not None and len(np.unique(clusters[observed])) < df:
+    if clusters is not None and np.count_nonzero(np.bincount(clusters[observed])) < df:
         means = _with_random_intercepts(Z[used], y, y - means[0], gram, observed, clusters, random)
     return means[0, observed], means[1, variable.gaps]
 
