@@ -24,6 +24,10 @@ class ShrinkwoodError(ValueError):
         super().__init__(_(message, **values))
 
 
+class NoAttributeError(ShrinkwoodError, AttributeError):
+    """It says why an object lacks an attribute, which `dir` and `hasattr` pass over."""
+
+
 def listed(values: Iterable[object], most: int = 8) -> str:
     """Quote the first few values for a message."""
     values = list(values)

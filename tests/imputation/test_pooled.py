@@ -224,3 +224,22 @@ def test_a_pooled_ratio_is_the_geometric_mean_of_the_tables_ratios():
     assert ratio["estimate"] == pytest.approx(np.exp(logs.mean()))
     variance = (ratios["std_error"] ** 2).mean() + (1 + 1 / 3) * logs.var()
     assert ratio["std_error"] == pytest.approx(np.sqrt(variance))
+
+
+def test_variances_and_risks_are_averaged_and_the_rest_is_left_to_each_fit():
+    mixed = sw.impute(incomplete("clustered"), 3, 2).fit(sw.Mixed("y ~ x + (d | school_id)"))
+    variances = mixed.variance_components()
+    for column in ("sd", "corr_Intercept"):
+        by_fit = [model.variance_components()[column] for model in mixed.models]
+        assert_allclose(variances[column], np.mean(by_fit, axis=0))
+    assert_allclose(variances["variance"], variances["sd"] ** 2)
+
+    cox = sw.impute(data := incomplete("cox"), 3, 2).fit(MODELS["cox"])
+    by_fit = [m.predict_risk(t, [1, 2]) for m, t in zip(cox.models, cox.tables, strict=True)]
+    assert_allclose(cox.predict_risk(data, [1, 2]), np.mean(by_fit, axis=0))
+    assert_allclose(cox.predict_survival(data, [1, 2]), 1 - np.mean(by_fit, axis=0))
+    with pytest.raises(sw.ShrinkwoodError, match="Mixed has no predict_risk"):
+        mixed.predict_risk(data, 1)
+    with pytest.raises(sw.ShrinkwoodError, match=r"models\[0\].random_effects"):
+        mixed.random_effects()
+    assert not hasattr(cox, "coef_")

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from statistics import mode
-from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, cast, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
 from shrinkwood.design.frames.table import as_frame
-from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.errors import NoAttributeError, ShrinkwoodError
 from shrinkwood.inference.estimates import Estimates, EstimatesTable
 from shrinkwood.inference.pooling import Imputed, pool
 from shrinkwood.inference.reported import Reportable, ReportedFit
@@ -151,7 +151,7 @@ class Pooled(PrintsSummary):
         return table.mask(pd.Series(np.isnan(estimates.values), estimates.index), axis=0)
 
     def _methods(self, name: str) -> list[Callable[..., Any]]:
-        if not hasattr(type(self.models[0]), name):
+        if not hasattr(self.models[0], name):
             raise ShrinkwoodError("{model} has no {name}().", model=self._name, name=name)
         return [getattr(model, name) for model in self.models]
 
@@ -214,11 +214,37 @@ class Pooled(PrintsSummary):
         """The pooled `by_cohort` of a `DiD`."""
         return self._pooled_table([method() for method in self._methods("by_cohort")], level)
 
+    def variance_components(self) -> pd.DataFrame:
+        """Those of a `Mixed` model: the mean of each `sd` and correlation, with no interval."""
+        mean = _mean_table([method() for method in self._methods("variance_components")])
+        return mean.drop(columns=["conf_low", "conf_high"]).assign(variance=mean["sd"] ** 2)
+
+    def predict_risk(self, new: Any, times: Any) -> pd.DataFrame:
+        """The mean of the fits' `predict_risk`. Given the table that was imputed, each fit reads
+        its filled table."""
+        calls = zip(self._methods("predict_risk"), self._filled(new), strict=True)
+        return _mean_table([method(rows, times) for method, rows in calls])
+
+    def predict_survival(self, new: Any, times: Any) -> pd.DataFrame:
+        """The mean of the fits' `predict_survival`, in the same way."""
+        calls = zip(self._methods("predict_survival"), self._filled(new), strict=True)
+        return _mean_table([method(rows, times) for method, rows in calls])
+
+    if not TYPE_CHECKING:  # which would then accept any attribute
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name.startswith("_") or name == "models" or not hasattr(self.models[0], name):
+                raise AttributeError(f"'Pooled' object has no attribute {name!r}")
+            raise NoAttributeError(
+                _("{name} is not pooled. Each fit has its own, as in models[0].{name}.", name=name)
+            )
+
     def summary(self) -> Summary:
         """The pooled coefficients, their missing information, and what they assume."""
-        heading = title(self._name, self.models[0].formula)
+        name = _("{model} over {m} imputations", model=self._name, m=len(self.models))
+        heading = title(name, self.models[0].formula)
         if not isinstance(self.models[0].protocol, Reportable):
-            return Summary(heading, [_("Fitted to {m} filled tables.", m=len(self.models))])
+            return Summary(heading, [])
         fit, lost = self._reported, self.missing_information().dropna()
         names = {key: coefficient.name for key, coefficient in (fit.coefficients or {}).items()}
         index = fit.estimates.index.to_series().rename(names).index
@@ -233,6 +259,11 @@ class Pooled(PrintsSummary):
         if fit.variances:
             blocks.insert(0, pd.DataFrame({_("Estimate"): fit.variances}))
         return summary_of(fit, heading, rows_and_errors(fit), blocks, advice)
+
+
+def _mean_table(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    mean = sum(tables[1:], tables[0]) / len(tables)
+    return mean.reindex(columns=tables[0].columns)
 
 
 def _mean_statistics(of_fits: Sequence[Mapping[str, float]], pooled: Estimates) -> dict[str, float]:

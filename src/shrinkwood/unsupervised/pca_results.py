@@ -9,7 +9,7 @@ import pandas as pd
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import LEVEL, Scaling, column_kinds, count_lone_factors
-from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
+from shrinkwood.errors import NoAttributeError, ShrinkwoodError, check_choice, check_integer
 from shrinkwood.estimator.base import Model, ModelProtocol
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
@@ -18,10 +18,6 @@ from shrinkwood.numerics.distances import squared_norms
 from shrinkwood.numerics.moments import degrees_of_freedom
 from shrinkwood.unsupervised.supplementary import VariableCoordinates, ratio
 from shrinkwood.unsupervised.wording import opposition
-
-
-class _NotSavedError(ShrinkwoodError, AttributeError):
-    """A fitted attribute that an earlier file lacks. `dir` and `hasattr` pass over it."""
 
 
 class Components(Model):
@@ -229,7 +225,7 @@ class Components(Model):
         """The active columns, then the supplementary ones."""
         self._check_fitted()
         if not self._has_column_sdev:
-            raise _NotSavedError(
+            raise NoAttributeError(
                 _(
                     "This PCA was saved without the spread of its columns. Fit it again to get"
                     " their correlations and squared cosines."
