@@ -36,6 +36,7 @@ def test_a_complement_keeps_its_digits_beside_an_outlier_or_a_heavy_part():
         for rest, rows in zip(complements(parts), blocks, strict=True):
             both, kept = np.delete(np.c_[X, y], rows, axis=0), np.delete(weights, rows)
             assert (rest.n, rest.weight) == pytest.approx((80, kept.sum()))
-            assert_allclose(rest.mean, np.average(both, axis=0, weights=kept))
             covariance = np.cov(both.T, aweights=kept, ddof=0)
             assert_allclose(rest.cross / rest.weight, covariance, rtol=1e-6)
+            errors = rest.mean - np.average(both, axis=0, weights=kept)
+            assert (np.abs(errors) <= 1e-9 * np.sqrt(covariance.diagonal())).all()
