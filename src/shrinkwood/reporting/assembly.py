@@ -298,18 +298,14 @@ def _comparison_report(
     def sections() -> list[Section]:
         # First the sections with the most to draw, which other processes do while the rest is made.
         classical, figures = classical_section(state), figures_section(result)
-        comparison, held_out = (
-            scores.comparison_section(result),
-            scores.held_out_section(result, by),
-        )
+        scored = scores.comparison_section(result), scores.held_out_section(result, by)
         return [
             *([validation.section()] if validation else ()),
             decisions.decision_section(result, *deciding),
             recommended_section(result, summaries),
             *([selection_section(state)] if is_unstable else []),
             examples_section(result),
-            comparison,
-            held_out,
+            *scored,
             coefficients_section(result),
             classical,
             figures,
