@@ -23,7 +23,7 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.inference.anderson_rubin import AndersonRubin
 from shrinkwood.inference.estimates import LOG_SCALE, Estimates, WeaklyInstrumented
 from shrinkwood.inference.wald import joint_p_value
-from shrinkwood.resampling.folds import at_most
+from shrinkwood.numerics.seeds import random_rows
 from shrinkwood.runtime.records import saved
 
 TARGETS = ("all", "treated", "overlap")
@@ -182,7 +182,7 @@ def clearest_difference(sample: Sample, contrast: Contrast, target: str) -> Diff
         codes = None if levels is None else np.nan_to_num(values, nan=-1).astype(np.intp)
         return as_groups(values if codes is None else Factor(codes, levels or []), FOR_TREATMENTS)
 
-    screened = at_most(np.arange(sample.n), _SCREENING_ROWS, 0)
+    screened = random_rows(sample.n, _SCREENING_ROWS, 0)
     scores, shares = (
         contrast.sampling.weights[screened] * values[screened] for values in terms(contrast, target)
     )

@@ -10,7 +10,7 @@ from shrinkwood.design.formula.expressions import BASES, without_factor
 from shrinkwood.design.layout import Layout
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.resampling.folds import at_most
+from shrinkwood.numerics.seeds import random_rows
 
 _TAIL = 0.1  # the share of rows, at each end, that may be outliers
 _OUTLIER_GAP = 3  # times the span of the values before it
@@ -79,7 +79,7 @@ def without_outliers(sample: Sample) -> Sample:
         and any(node.operation not in _POLYNOMIAL for node in expression.walk())
         for name in expression.columns()
     }
-    subsample = np.sort(numbers[at_most(np.arange(sample.n), _QUANTILE_ROWS, 0)], axis=0)
+    subsample = np.sort(numbers[random_rows(sample.n, _QUANTILE_ROWS, 0)], axis=0)
     ranks = np.outer([_TAIL, 1 - _TAIL], np.isfinite(subsample).sum(axis=0)).astype(np.intp)
     low, high = np.take_along_axis(subsample, ranks, axis=0)
     overshoot = np.fmax(np.fmax.reduce(numbers) - high, low - np.fmin.reduce(numbers))

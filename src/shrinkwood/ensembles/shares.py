@@ -17,8 +17,9 @@ from shrinkwood.estimator.narrowing import has_out_of_bag
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.families import default_family
 from shrinkwood.numerics.products import gram
+from shrinkwood.numerics.seeds import random_rows
 from shrinkwood.resampling.cross_fit import Split, cross_fit_each, fit_fold, in_row_order
-from shrinkwood.resampling.folds import Fold, at_most, make_folds
+from shrinkwood.resampling.folds import Fold, make_folds
 from shrinkwood.resampling.split import forward_folds
 
 _FOLDS = 5
@@ -36,7 +37,7 @@ def learn_shares(predicted: np.ndarray, sample: Sample, rows: np.ndarray) -> np.
 
     `predicted` holds, member by member, the held-out predictions of these `rows` of the sample.
     """
-    count, subsample = len(predicted), at_most(np.arange(len(rows)), _MOST_ROWS, 0)
+    count, subsample = len(predicted), random_rows(len(rows), _MOST_ROWS, 0)
     equal = np.full(count, 1 / count)
     if count == 1 or not len(rows):
         return equal

@@ -18,8 +18,7 @@ from shrinkwood.errors import ShrinkwoodError, check_integer, suggestion
 from shrinkwood.inference.counterfactuals import CELLS_PER_CALL, Axis, CounterfactualGrid, grid_of
 from shrinkwood.interpretation.predictor import ModelPredictor, as_predictor
 from shrinkwood.language import deferred
-from shrinkwood.numerics.seeds import RandomState, as_seed
-from shrinkwood.resampling.folds import at_most
+from shrinkwood.numerics.seeds import RandomState, as_seed, random_rows
 from shrinkwood.runtime.progress import with_progress
 
 if TYPE_CHECKING:
@@ -101,7 +100,7 @@ def partial_dependence(
         if types.is_list_like(grids.get(name)):  # a grid may hold levels of its own
             first = rows.take(np.zeros(1, np.intp))
             predictor.check_levels(grid_of({name: axes[name]}).applied(first))
-    chosen, points = at_most(np.arange(rows.n), max_rows, as_seed(random_state)), grid_of(axes)
+    chosen, points = random_rows(rows.n, max_rows, as_seed(random_state)), grid_of(axes)
     weights = None if weights is None else weights[chosen]
     means = points.mean_predictions(predictor.predict, rows.take(chosen), weights)
     factors = [n for n in names if predictor.is_factor(n, rows.column(n))]
@@ -129,7 +128,7 @@ def dependence(
     )
     width = 1 + len(sample.design.schema.numbers)
     count = min(most_rows, max(20, CELLS_PER_CALL // width // 10))
-    rows = sample.take(at_most(np.arange(sample.n), count, seed))
+    rows = sample.take(random_rows(sample.n, count, seed))
     means = grid.mean_predictions(model.protocol.predict_sample, rows, rows.weights)
     factors = [n for n in variables if kind_of(grid.axes[n].values, n) == "factor"]
     return _dependence_of(as_predictor(model, "dependence"), means, grid.index(), factors)

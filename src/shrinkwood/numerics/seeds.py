@@ -24,6 +24,11 @@ def stream(seed: int, *index: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=index))
 
 
+def random_rows(n: int, most: int, seed: int) -> np.ndarray:
+    """The positions of all `n` rows, or of a random `most` of them, in order."""
+    return np.arange(n) if n <= most else np.sort(stream(seed).choice(n, most, replace=False))
+
+
 def child_seeds(seed: int, count: int, *index: int) -> np.ndarray:
     """`count` unrelated 64-bit seeds, for kernels; asking for more leaves the first ones alone."""
     return np.random.SeedSequence(seed, spawn_key=index).generate_state(count, np.uint64)

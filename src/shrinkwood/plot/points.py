@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from shrinkwood.numerics.seeds import random_rows
 from shrinkwood.plot.colours import BLUE
 
 _MOST_POINTS = 5000
 
 
 def rows_to_draw(n: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).choice(n, min(n, _MOST_POINTS), replace=False))
+    return random_rows(n, _MOST_POINTS, 0)
 
 
 def thinned(table: pd.DataFrame, most: int = _MOST_POINTS) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import numpy as np
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
-from shrinkwood.numerics.seeds import shuffled_positions, stream
+from shrinkwood.numerics.seeds import random_rows, shuffled_positions
 
 Fold: TypeAlias = tuple[np.ndarray, np.ndarray]
 """Positions of the training rows and of the held-out rows."""
@@ -111,9 +111,9 @@ def as_partition(folds: list[Fold], n: int) -> np.ndarray | None:
 
 def at_most(rows: np.ndarray, count: int, seed: int) -> np.ndarray:
     """A random `count` of these rows, in their order."""
-    return rows if len(rows) <= count else np.sort(stream(seed).choice(rows, count, replace=False))
+    return rows if len(rows) <= count else np.sort(rows[random_rows(len(rows), count, seed)])
 
 
 def subsample(sample: Sample, count: int, seed: int) -> Sample:
     """The sample itself, or a random `count` of its rows if it has more."""
-    return sample if sample.n <= count else sample.take(at_most(np.arange(sample.n), count, seed))
+    return sample if sample.n <= count else sample.take(random_rows(sample.n, count, seed))

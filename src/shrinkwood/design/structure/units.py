@@ -40,7 +40,7 @@ from shrinkwood.design.structure.column_names import (
 )
 from shrinkwood.design.structure.time_columns import calendar_days, is_calendar, is_time
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.numerics.seeds import stream
+from shrinkwood.numerics.seeds import random_rows
 
 _FEWEST_UNITS = 5
 _FEWEST_UNNAMED_UNITS = 10
@@ -186,7 +186,7 @@ class Structure:
         n = len(table.frame)
         self._n_rows = n if table.origin is None else table.origin.n_rows
         size = max(_ROWS_READ, int(20 * self._n_rows**0.5))
-        rows = slice(None) if n <= size else np.sort(stream(0).choice(n, size, replace=False))
+        rows = slice(None) if n <= size else random_rows(n, size, 0)
         self._share = min(n, size) / max(1, self._n_rows)
         self._columns: dict[str, _CodedColumn] = {}
         for name in _worth_reading(table, [*self._response, *self._named_factors]):

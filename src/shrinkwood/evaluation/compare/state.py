@@ -41,7 +41,7 @@ from shrinkwood.imputation.plan import plan_for
 from shrinkwood.interpretation.importance import permutation_importance
 from shrinkwood.interpretation.permutation import Importances
 from shrinkwood.language import _, number, percent, quote, quote_all
-from shrinkwood.resampling.folds import at_most
+from shrinkwood.numerics.seeds import random_rows
 
 _FEWEST_PERIODS = 20
 _HC3_UP_TO = 250  # Long and Ervin (2000): on fewer rows, HC1 rejects too often
@@ -171,7 +171,7 @@ class ComparisonState(ComparisonProblem):
         if "gam" in self.models:
             return self.shown("gam")
         model, sample, *_rest = named_candidate("gam", self)
-        rows = at_most(np.arange(sample.n), SIZES.refit_to_show_up_to, self.seed)
+        rows = random_rows(sample.n, SIZES.refit_to_show_up_to, self.seed)
         return model.protocol.fit_sample(sample.take(rows))
 
     def _disparities(self, by: By | None, threshold: float) -> list[Disparity]:

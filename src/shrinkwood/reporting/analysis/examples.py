@@ -8,8 +8,8 @@ from shrinkwood.evaluation.compare.state import ComparisonState
 from shrinkwood.evaluation.metrics.censored import as_event_probability
 from shrinkwood.families.cox import events_of
 from shrinkwood.interpretation.explanation import explain_sample
+from shrinkwood.numerics.seeds import random_rows
 from shrinkwood.reporting.analysis.error_quantiles import Units
-from shrinkwood.resampling.folds import at_most
 
 _BACKGROUND = 100
 _DRAWS = 100
@@ -38,7 +38,7 @@ def examples(state: ComparisonState, name: str) -> list[Example]:
         _chosen(predicted[:, held_out.positive] if held_out.n_classes == 2 else predicted)
     )
     sample = state.cv_results.candidates[name].sample
-    background = sample.take(at_most(np.arange(sample.n), _BACKGROUND, state.seed))
+    background = sample.take(random_rows(sample.n, _BACKGROUND, state.seed))
     explanation = explain_sample(
         model,
         rows,
