@@ -229,3 +229,10 @@ def test_tables_give_the_mean_response_and_pooled_summaries_the_variances(model,
     summary = str(sw.impute(sleep, m=2, iterations=1).fit(model).summary())
     assert "SD (Days | Subject)" in summary
     assert "5.922" in summary  # lme4's, as the table has no gap
+
+
+def test_a_table_of_coefficients_gives_odds_ratios_as_its_model_does(sleep):
+    data = sleep.assign(slow=sleep["Reaction"] > 300)
+    model = sw.Mixed("slow ~ Days + (1 | Subject)", family="logit").fit(data)
+    table = sw.regression_table([model, model.coef_table()], exponentiate=True, keep="Days")
+    assert [cell.value for cell in table.rows[0][1:]] == [f"{np.exp(model.coef_[0]):.3f}"] * 2

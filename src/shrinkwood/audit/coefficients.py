@@ -15,10 +15,10 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.interpretation.stability import selection_table
 from shrinkwood.language import _, number, percent, quote, quote_all
 from shrinkwood.linear.ols import OLS
+from shrinkwood.linear.summaries import HIGH_VIF
 from shrinkwood.penalized import wording
 from shrinkwood.resampling.folds import subsample
 
-_HIGH_VIF = 10
 _MOST_COLUMNS_FOR_VIF, _MOST_COLUMNS_RESAMPLED = 1_000, 5_000
 _MOST_LEVELS_FOR_VIF = 500
 
@@ -90,7 +90,7 @@ def collinearity(results: Results) -> Iterator[Finding]:
         return
     inflation = OLS().protocol.fit_sample(sample).collinearity()["se_factor"] ** 2
     # Even unrelated columns inflate each other when they are nearly as many as the rows.
-    inflation = inflation[np.isfinite(inflation) & (inflation * (n - columns) / n > _HIGH_VIF)]
+    inflation = inflation[np.isfinite(inflation) & (inflation * (n - columns) / n > HIGH_VIF)]
     if len(inflation):
         inflation = inflation.sort_values(ascending=False)
         message = _(

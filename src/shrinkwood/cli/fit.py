@@ -23,7 +23,7 @@ from shrinkwood.design.partitioned.folder_files import files_of
 from shrinkwood.design.partitioned.folders import load_partitions, response_values
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.estimator.registry import MODELS, PREDICTIVE, entry_named, make_model, plain_model
-from shrinkwood.language import _, deferred, percent
+from shrinkwood.language import _, deferred
 
 if TYPE_CHECKING:
     from shrinkwood.estimator.base import Model
@@ -131,11 +131,11 @@ def _has_ratios(model: "Model") -> TypeGuard["GLM | Cox"]:
 
 
 def _ratios(model: "GLM | Cox") -> "Summary":
+    from shrinkwood.inference.summary import ratio_table
     from shrinkwood.results.summary import Summary
 
     name = _(str(model.protocol.family_object.ratio_name))
-    headers = {"estimate": name, "conf_low": percent(0.025, 1), "conf_high": percent(0.975, 1)}
-    table = model.coef_table(exponentiate=True)[list(headers)].rename(columns=headers)
+    table = ratio_table(model.coef_table(exponentiate=True), name)
     return Summary(_("{ratio}s, with 95% intervals", ratio=name), [table])
 
 

@@ -102,6 +102,11 @@ class Estimates:
             df=None if self.df is None else np.where(gradient, self.df, np.inf).min(axis=1),
         )
 
+    def as_logs_of(self, ratio_name: str | None) -> "Estimates":
+        """A fit's coefficients, whose exponentials a paper's table may show under that name."""
+        provenance = self.provenance and self.provenance._replace(ratio_name=ratio_name)
+        return replace(self, provenance=provenance)
+
     def _with_further(self, errors: np.ndarray) -> np.ndarray:
         if self.further_errors is not None:
             errors = np.hypot(errors, np.linalg.norm(self.further_errors, axis=1))

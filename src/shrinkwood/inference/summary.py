@@ -7,7 +7,7 @@ import pandas as pd
 
 from shrinkwood.inference.estimates import Estimates, worded
 from shrinkwood.inference.reported import ReportedFit
-from shrinkwood.language import _, deferred, number
+from shrinkwood.language import _, deferred, localised, number
 from shrinkwood.results.p_values import p_value_text
 from shrinkwood.results.summary import Summary
 
@@ -53,6 +53,25 @@ def rows_used(n: float, n_dropped: float) -> str:
         n=number(n),
         n_dropped=number(n_dropped),
     )
+
+
+def positive_class_sentence(response: str, positive_class: object) -> str:
+    return _(
+        "Positive class: {response} = {positive_class!r}.",
+        response=response,
+        positive_class=str(positive_class),
+    )
+
+
+def bound_headers(level: float = 0.95) -> dict[str, str]:
+    """Those of an interval's two columns, such as 2.5% and 97.5%."""
+    tails = {"conf_low": 50 * (1 - level), "conf_high": 50 * (1 + level)}
+    return {name: _("{number}%", number=localised(f"{tail:g}")) for name, tail in tails.items()}
+
+
+def ratio_table(ratios: pd.DataFrame, name: str) -> pd.DataFrame:
+    headers = {"estimate": name} | bound_headers()
+    return ratios[list(headers)].rename(columns=headers)
 
 
 def coefficient_blocks(estimates: Estimates) -> list[pd.DataFrame | str]:

@@ -71,6 +71,10 @@ class Basis(NamedTuple):
         kept = self.kept & (np.cumsum(self.kept) <= rank)
         return Basis(kept, self.centre, self.whitener[:, :rank].copy())
 
+    def aliased(self, names: list[str]) -> list[str]:
+        """Of the design's columns, those that are not kept."""
+        return [names[j] for j in np.flatnonzero(~self.kept[1:])]
+
     def check(self) -> None:
         if self.whitener.shape[1] != self.kept.sum():
             raise ValueError("the basis does not match its columns")

@@ -18,6 +18,7 @@ from shrinkwood.families.binomial import trials_of
 from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.model import SerialEstimator
 from shrinkwood.inference.scores import Scores
+from shrinkwood.inference.summary import positive_class_sentence
 from shrinkwood.inference.wald import joint_p_value
 from shrinkwood.language import _, deferred, number
 from shrinkwood.linear.basis import Basis, spans_constant
@@ -41,6 +42,7 @@ from shrinkwood.linear.likelihood import (
     working_weights,
 )
 from shrinkwood.linear.matched.model import ConditionalLogit
+from shrinkwood.linear.model import check_has_ratios
 from shrinkwood.linear.ordered import proportional_odds
 from shrinkwood.linear.qr import factorise
 from shrinkwood.linear.regression import Submodels, uncentred
@@ -316,15 +318,8 @@ class GLM(ConditionalLogit, SerialEstimator):
         With `exponentiate`, the estimates and bounds are odds or rate ratios. Standard errors
         and tests stay on the log scale, where they hold.
         """
-        family = self._family_object
-        if exponentiate and family.ratio_name is None and not family.link.is_multiplicative:
-            is_binary = family.for_task("classification").two_classes
-            raise ShrinkwoodError(
-                "A {family} coefficient is not the log of a ratio. Use"
-                " marginal_effects(data){odds}.",
-                family=self.family,
-                odds=_(", or family='logit' for odds ratios") * is_binary,
-            )
+        if exponentiate:
+            check_has_ratios(self._family_object, self.family)
         return self._coefficients().table(level, exponentiate=exponentiate)
 
     def _interval_sample(
@@ -386,11 +381,7 @@ class GLM(ConditionalLogit, SerialEstimator):
                 baseline_class=str(self.baseline_class_),
             )
         elif family.two_classes:
-            yield _(
-                "Positive class: {response} = {positive_class!r}.",
-                response=response,
-                positive_class=str(self.positive_class_),
-            )
+            yield positive_class_sentence(response, self.positive_class_)
 
     def _caveats(self) -> Iterator[Note]:
         yield from super()._caveats()

@@ -6,15 +6,21 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.sums import Sum
 from shrinkwood.estimator.supervised import Supervised
+from shrinkwood.families import Family
+from shrinkwood.language import _, deferred
 
 _WIDE_CHECKS = dict.fromkeys(
     [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
     "its data have more columns than rows, which is refused",
 )
+
+
+ALIASED = deferred("Not estimable, as other columns determine them: {terms}.")
 
 
 class Linear(Supervised):
@@ -51,3 +57,14 @@ class Linear(Supervised):
 
     def _term_index(self) -> pd.Index:
         return pd.Index(["Intercept"] * self._has_intercept + self.design_.names, name="term")
+
+
+def check_has_ratios(family: Family, name: str) -> None:
+    """Refuse `exponentiate` under a link that is no logarithm. The user gave the `name`."""
+    if family.ratio_name is None and not family.link.is_multiplicative:
+        is_binary = family.for_task("classification").two_classes
+        raise ShrinkwoodError(
+            "A {family} coefficient is not the log of a ratio. Use marginal_effects(data){odds}.",
+            family=name,
+            odds=_(", or family='logit' for odds ratios") * is_binary,
+        )

@@ -26,6 +26,7 @@ from shrinkwood.linear.cox.model import Cox
 from shrinkwood.linear.cox.solver import informative_weights, within_strata
 from shrinkwood.linear.fixed_effects.demeaning import Demeaner
 from shrinkwood.linear.fixed_effects.within import factors_of, screening_of
+from shrinkwood.linear.nesting import ModelPair
 from shrinkwood.linear.ols import OLS
 from shrinkwood.linear.regression import Regression, Submodels
 from shrinkwood.linear.rows import dense
@@ -231,15 +232,8 @@ def _embedding(
     small: Regression, small_rows: Sample, large: Regression, large_rows: Sample
 ) -> np.ndarray:
     """The small model's coordinates in terms of the large one's, if the two are nested."""
-    pair = _("{small!r} and {large!r}", small=small.formula, large=large.formula)
-    differences = {
-        _("families"): small.protocol.family_object != large.protocol.family_object,
-        _("instruments"): _instrumentation(small) != _instrumentation(large),
-        _("responses"): not np.array_equal(small_rows.y, large_rows.y),
-        _("weights"): not np.array_equal(
-            np.asarray(small_rows.prior_weights), np.asarray(large_rows.prior_weights)
-        ),
-    }
+    pair = ModelPair(small, small_rows, large, large_rows)
+    differences = {_("instruments"): _instrumentation(small) != _instrumentation(large)}
     if isinstance(small, Cox) and isinstance(large, Cox):
         small_outcomes, large_outcomes = outcomes_of(small_rows), outcomes_of(large_rows)
         differences[_("events")] = not np.array_equal(
@@ -252,18 +246,14 @@ def _embedding(
         differences[_("times of entry")] = not np.array_equal(
             np.asarray(entry_of(small_rows)), np.asarray(entry_of(large_rows))
         )
-        small_rows = episodes_of(small_rows, large.design_.formula.cuts)
-        large_rows = episodes_of(large_rows, small.design_.formula.cuts)
     if large.protocol.family_object.conditions_on_sets:
         differences[_("matched sets")] = small.absorbed_factors != large.absorbed_factors
-    for what in filter(differences.get, differences):
-        raise ShrinkwoodError(
-            "{pair} are not nested: they have different {what}.", pair=pair, what=what
-        )
+    pair.check_comparable(differences)
+    if isinstance(large, Cox):
+        small_rows = episodes_of(small_rows, large.design_.formula.cuts)
+        large_rows = episodes_of(large_rows, small.design_.formula.cuts)
+    offset_difference = ModelPair(small, small_rows, large, large_rows).offset_difference()
     inner, outer = small.estimate_.basis, large.estimate_.basis
-    offset_difference = np.zeros(small_rows.n)
-    for sign, offset in ((1, small_rows.offset), (-1, large_rows.offset)):
-        offset_difference += 0.0 if offset is None else sign * offset
     columns = [outer.of(dense(large_rows)), inner.of(dense(small_rows)), offset_difference]
     matrix, holds_effects = np.column_stack(columns), True
     if isinstance(large, Cox):
@@ -282,11 +272,7 @@ def _embedding(
     inside, outside = upper[: outer.rank, outer.rank :], upper[outer.rank :, outer.rank :]
     is_outside = np.linalg.norm(outside, axis=0) > _OUTSIDE_SPAN * np.linalg.norm(inside, axis=0)
     if is_outside.any() or not holds_effects:
-        raise ShrinkwoodError(
-            "{pair} are not nested: neither is a special case of the other, so no test applies."
-            " Set their AIC side by side, or use compare.",
-            pair=pair,
-        )
+        raise pair.not_nested_error()
     if _n_absorbed(small) != _n_absorbed(large) and _needs_wald(large):
         raise ShrinkwoodError(
             "{pair} absorb different fixed effects, which only classical errors and no"
@@ -295,9 +281,7 @@ def _embedding(
             pair=pair,
         )
     if inner.rank + _n_absorbed(small) == outer.rank + _n_absorbed(large):
-        raise ShrinkwoodError(
-            "{pair} are the same model on these rows: there is nothing to test.", pair=pair
-        )
+        raise pair.same_model_error()
     if offset_difference.any() and _needs_wald(large):
         raise ShrinkwoodError("For a robust test, {pair} must have the same offset.", pair=pair)
     return np.linalg.solve(upper[: outer.rank, : outer.rank], inside[:, :-1])

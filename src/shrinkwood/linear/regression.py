@@ -27,6 +27,7 @@ from shrinkwood.linear.basis import Basis, aliased_sets
 from shrinkwood.linear.fit import LinearFit, influence, unequal_variances
 from shrinkwood.linear.identification import without_baseline
 from shrinkwood.linear.likelihood import ridge_for
+from shrinkwood.linear.model import ALIASED
 from shrinkwood.linear.predictor import FittedPredictor
 from shrinkwood.linear.rows import MappedBlocks, baseline_first, refuse_wide
 from shrinkwood.linear.summaries import absorbed_lines, collinearity_lines
@@ -123,7 +124,7 @@ class Regression(AbsorbingModel, MEstimator):
         with single_blas:
             solve()
             coefficients = self.estimate_.coefficients()
-        self.aliased_ = [design.names[j] for j in np.flatnonzero(~self.estimate_.basis.kept[1:])]
+        self.aliased_ = self.estimate_.basis.aliased(design.names)
         if self.estimate_.family.per_class:
             by_class = np.vstack([np.zeros(len(coefficients)), coefficients.T])
             by_class = by_class[np.argsort(self._class_order())]
@@ -193,9 +194,7 @@ class Regression(AbsorbingModel, MEstimator):
         values = self._by_term(fit.coefficients(), fit.basis.kept & ~self._without_baseline())
         index, contrasts = self._coefficient_index(), self._coefficient_contrasts()
         estimates = self._qualified(Estimates(index, values, contrasts, fit.covariance))
-        if estimates.provenance:
-            provenance = estimates.provenance._replace(ratio_name=self._family_object.ratio_name)
-            estimates = replace(estimates, provenance=provenance)
+        estimates = estimates.as_logs_of(self._family_object.ratio_name)
         if isinstance(index, pd.MultiIndex):
             return replace(estimates, caption=f"against {self.baseline_class_}")
         return estimates
@@ -208,8 +207,7 @@ class Regression(AbsorbingModel, MEstimator):
             )
             yield Note(message, self.aliased_)
         elif self.aliased_:
-            message = deferred("Not estimable, as other columns determine them: {terms}.")
-            yield Note(message, self.aliased_)
+            yield Note(ALIASED, self.aliased_)
         if (is_arbitrary := self._without_baseline()[1:]).any():
             message = deferred(
                 "Nor are {terms}: they would be measured against those columns as well as against"

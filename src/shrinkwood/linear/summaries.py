@@ -20,7 +20,7 @@ from shrinkwood.inference.summary import (
 from shrinkwood.language import _, deferred, number
 from shrinkwood.linear.fixed_effects.effects import FixedEffects
 
-_HIGH_VIF = 10
+HIGH_VIF = 10
 _POISSON_FROM = 1e4
 _SET_ASIDE = {
     "n_singletons": deferred("Singletons dropped, as each is alone in its level: {count}."),
@@ -43,7 +43,7 @@ def absorbed_lines(effects: FixedEffects, fit: ReportedFit) -> Iterator[str]:
 
 def collinearity_lines(table: pd.DataFrame) -> Iterator[str]:
     factors = table["se_factor"]
-    inflated = factors[np.isfinite(factors) & (factors**2 > _HIGH_VIF)]
+    inflated = factors[np.isfinite(factors) & (factors**2 > HIGH_VIF)]
     if len(inflated):
         yield _(
             "Collinearity widens the intervals of {terms} up to {factor} times. See"

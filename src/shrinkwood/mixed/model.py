@@ -18,9 +18,9 @@ from shrinkwood.estimator.supervised import FamilyModel
 from shrinkwood.inference.estimates import Estimates
 from shrinkwood.inference.model import Inferential, InferentialProtocol
 from shrinkwood.inference.reported import ReportedFit
-from shrinkwood.inference.summary import rows_and_errors, summary_of, title
+from shrinkwood.inference.summary import positive_class_sentence, rows_and_errors, summary_of, title
 from shrinkwood.language import _, deferred, number
-from shrinkwood.linear.model import Linear
+from shrinkwood.linear.model import ALIASED, Linear, check_has_ratios
 from shrinkwood.linear.prediction_bounds import Bounds
 from shrinkwood.linear.predictor import FittedPredictor
 from shrinkwood.linear.rows import baseline_first, refuse_wide
@@ -102,7 +102,7 @@ class Mixed(Linear, Inferential, FamilyModel):
             fit, self.statistics_ = fit_mixed(rows, self._family_object, self.reml, self.n_jobs)
         self.estimate_, coefficients = fit, fit.coefficients()
         self.intercept_, self.coef_ = float(coefficients[0]), coefficients[1:]
-        self.aliased_ = [sample.design.names[j] for j in np.flatnonzero(~fit.basis.kept[1:])]
+        self.aliased_ = fit.basis.aliased(sample.design.names)
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -157,7 +157,7 @@ class Mixed(Linear, Inferential, FamilyModel):
         values = np.where(fit.basis.kept, fit.coefficients(), np.nan)[first:]
         contrasts = fit.basis.to_coefficients()[first:]
         estimates = Estimates(self._term_index(), values, contrasts, fit.covariance)
-        return super()._qualified(estimates)
+        return super()._qualified(estimates).as_logs_of(fit.family.ratio_name)
 
     def _qualified(self, estimates: Estimates) -> Estimates:
         """Margins."""
@@ -172,8 +172,7 @@ class Mixed(Linear, Inferential, FamilyModel):
 
     def _caveats(self) -> Iterator[Note]:
         if self.aliased_:
-            message = deferred("Not estimable, as other columns determine them: {terms}.")
-            yield Note(message, self.aliased_)
+            yield Note(ALIASED, self.aliased_)
         yield from summary.singular_notes(self.estimate_, self.design_)
         if not self.estimate_.family.is_least_squares:
             yield from summary.laplace_notes(self.estimate_, self.design_, self.statistics_)
@@ -202,13 +201,8 @@ class Mixed(Linear, Inferential, FamilyModel):
         Gaussian fits use Satterthwaite's degrees of freedom, which `summary` shows, and the others
         z tests. With `exponentiate`, estimates and bounds are odds or rate ratios within a group.
         """
-        if exponentiate and self._family_object.ratio_name is None:
-            raise ShrinkwoodError(
-                "A {family} coefficient is not the log of a ratio. Use"
-                " marginal_effects(data){odds}.",
-                family=self.family,
-                odds="",
-            )
+        if exponentiate:
+            check_has_ratios(self._family_object, self.family)
         return self._coefficients().table(level, exponentiate=exponentiate)
 
     def variance_components(self, level: float = 0.95) -> pd.DataFrame:
@@ -283,11 +277,7 @@ class Mixed(Linear, Inferential, FamilyModel):
             name = f"{name}, {family.for_task('classification').name}"
         if self._is_classifier():
             opening.append(
-                _(
-                    "Positive class: {response} = {positive_class!r}.",
-                    response=self.design_.response_name,
-                    positive_class=str(self.positive_class_),
-                )
+                positive_class_sentence(self.design_.response_name, self.positive_class_)
             )
         sizes = (
             _("{name} ({count} levels)", name=name, count=number(count))

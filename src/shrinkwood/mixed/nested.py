@@ -1,7 +1,7 @@
 """`anova` for mixed models: likelihood ratios between models, and F tests of one model's terms."""
 
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,14 +9,20 @@ from scipy import special
 
 from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
-from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.inference.estimates import EstimatesTable
-from shrinkwood.language import _, deferred
+from shrinkwood.language import deferred
+from shrinkwood.linear.nesting import ModelPair
 from shrinkwood.linear.rows import dense
 from shrinkwood.mixed.fitting import MixedFit
 from shrinkwood.mixed.groupings import Grouping, read_groupings
 from shrinkwood.numerics.grouping import is_constant_within
 from shrinkwood.results.notes import Note
+
+if TYPE_CHECKING:
+    from shrinkwood.linear.regression import Regression
+    from shrinkwood.mixed.model import Mixed
+
+LikelihoodFit: TypeAlias = "Mixed | Regression"
 
 _OUTSIDE_SPAN, _NO_GAIN = 1e-6, 1e-8
 _AT_ZERO = Note(
@@ -50,7 +56,7 @@ def term_tests(fit: MixedFit, design: Design, is_sequential: bool) -> pd.DataFra
     return pd.DataFrame(rows.values(), pd.Index(rows, name="term"))
 
 
-def model_tests(fits: list[tuple[Any, Sample]]) -> pd.DataFrame:
+def model_tests(fits: list[tuple[LikelihoodFit, Sample]]) -> pd.DataFrame:
     """Of models fitted by likelihood to the same rows: `Mixed`, and perhaps an OLS or a GLM."""
     fits = sorted(fits, key=lambda fit: _n_parameters(fit[0]))
     table = pd.DataFrame(
@@ -67,7 +73,7 @@ def model_tests(fits: list[tuple[Any, Sample]]) -> pd.DataFrame:
     return table
 
 
-def _n_parameters(model: Any) -> int:
+def _n_parameters(model: LikelihoodFit) -> int:
     if isinstance(fit := model.estimate_, MixedFit):
         return fit.n_parameters()
     return int(fit.basis.rank + fit.family.estimates_dispersion)
@@ -99,34 +105,20 @@ def _holds(large: Grouping, small: Grouping) -> bool:
     )
 
 
-def _added_variances(small: Any, small_rows: Sample, large: Any, large_rows: Sample) -> int:
+def _added_variances(
+    small: LikelihoodFit, small_rows: Sample, large: LikelihoodFit, large_rows: Sample
+) -> int:
     """How many more random effects a group has in the large model, if the two are nested."""
-    pair = _("{small!r} and {large!r}", small=small.formula, large=large.formula)
-    differences = {
-        _("families"): small.protocol.family_object != large.protocol.family_object,
-        _("responses"): not np.array_equal(small_rows.y, large_rows.y),
-        _("weights"): not np.array_equal(small_rows.weights_or_ones, large_rows.weights_or_ones),
-    }
-    for what in filter(differences.get, differences):
-        raise ShrinkwoodError(
-            "{pair} are not nested: they have different {what}.", pair=pair, what=what
-        )
-    both = (small_rows, large_rows)
-    inner, outer = (read_groupings(rows, has_residual=False) for rows in both)
-    offsets = [np.zeros(rows.n) if rows.offset is None else rows.offset for rows in both]
+    pair = ModelPair(small, small_rows, large, large_rows)
+    pair.check_comparable()
+    inner, outer = (read_groupings(rows, has_residual=False) for rows in (small_rows, large_rows))
     columns = large.estimate_.basis.of(dense(large_rows))
     if not (
         _spans(columns, small.estimate_.basis.of(dense(small_rows)))
-        and _spans(columns, offsets[0] - offsets[1])
+        and _spans(columns, pair.offset_difference())
         and all(any(_holds(larger, grouping) for larger in outer) for grouping in inner)
     ):
-        raise ShrinkwoodError(
-            "{pair} are not nested: neither is a special case of the other, so no test applies."
-            " Set their AIC side by side, or use compare.",
-            pair=pair,
-        )
+        raise pair.not_nested_error()
     if _n_parameters(small) == _n_parameters(large):
-        raise ShrinkwoodError(
-            "{pair} are the same model on these rows: there is nothing to test.", pair=pair
-        )
+        raise pair.same_model_error()
     return sum(len(g.z) for g in outer) - sum(len(g.z) for g in inner)

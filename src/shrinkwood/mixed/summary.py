@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.design import Design
-from shrinkwood.inference.summary import figure
-from shrinkwood.language import _, deferred, number, percent
+from shrinkwood.inference.summary import bound_headers, figure
+from shrinkwood.language import _, deferred, number
 from shrinkwood.mixed.fitting import MixedFit
 from shrinkwood.mixed.groupings import blocks_of, effect_names, terms_of
 from shrinkwood.mixed.variances import VariancePivots
@@ -54,8 +54,7 @@ def _component_name(key: tuple[str, str]) -> str:
 
 
 def worded_variances(table: pd.DataFrame) -> pd.DataFrame:
-    headers = {"variance": _("Variance"), "sd": _("Std. Dev.")}
-    headers |= {"conf_low": percent(0.025, 1), "conf_high": percent(0.975, 1)}
+    headers = {"variance": _("Variance"), "sd": _("Std. Dev.")} | bound_headers()
     for name in table.columns.difference(headers):
         headers[name] = _("Corr. with {term}", term=name.removeprefix(_CORRELATION))
     table = table.rename(columns=headers).map(lambda value: number(value, 4))

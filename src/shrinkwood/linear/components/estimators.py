@@ -21,7 +21,7 @@ from shrinkwood.linear.components.directions import (
 from shrinkwood.linear.model import Linear
 from shrinkwood.numerics.moments import Moments, complement, joint_moments, merged
 from shrinkwood.numerics.seeds import RandomState
-from shrinkwood.resampling.folds import CV, Fold, make_folds
+from shrinkwood.resampling.folds import CV, Fold, as_partition, make_folds
 from shrinkwood.resampling.tuning import RULES, choose, cv_curve
 from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
@@ -228,9 +228,7 @@ def _moments_by_fold(sample: Sample, folds: list[Fold], n_jobs: int | None) -> l
     width = len(sample.design.names)
     if len(folds) < 2 or sample.design.learns or width > sample.n:
         return None
-    is_partition = np.array_equal(np.sort(np.concatenate([f[1] for f in folds])), range(sample.n))
-    is_complement = all(len(train) + len(test) == sample.n for train, test in folds)
-    if not (is_partition and is_complement) or 3 * len(folds) * width**2 > _MOST_HELD_CELLS:
+    if as_partition(folds, sample.n) is None or 3 * len(folds) * width**2 > _MOST_HELD_CELLS:
         return None
     matrix, y = sample.matrix(), _target(sample)
     return thread_map(

@@ -15,9 +15,9 @@ from shrinkwood.errors import ShrinkwoodError, check_number, listed
 from shrinkwood.estimator.risk_scores import as_times
 from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.estimates import Estimates
-from shrinkwood.inference.summary import line_of_test, p_value, rows_used, title
+from shrinkwood.inference.summary import bound_headers, line_of_test, p_value, rows_used, title
 from shrinkwood.inference.wald import critical_value
-from shrinkwood.language import _, localised, number
+from shrinkwood.language import _, number
 from shrinkwood.linear.cox.curve_groups import curve_groups
 from shrinkwood.numerics.censored import KaplanMeierCurve, curve_of_counts
 from shrinkwood.numerics.grouping import group_rows
@@ -285,17 +285,12 @@ class SurvivalCurves(pd.DataFrame):
         if n_causes == 1:
             opening.insert(0, _("Event: {event}.", event=about["event"]))
         shown = pd.DataFrame({_("Rows"): medians["n"], _("Events"): medians["n_events"]})
-        tail = 50 * (1 - about["level"])
-        bounds = {
-            "conf_low": _("{number}%", number=localised(f"{tail:g}")),
-            "conf_high": _("{number}%", number=localised(f"{100 - tail:g}")),
-        }
         name, table, headers = _("Kaplan-Meier curves"), medians, {"median": _("Median")}
         if "risk" in self:
             name, horizon = _("Cumulative incidence (Aalen-Johansen)"), self._common_horizon()
             table = self.risk_at(horizon)
             headers = {"risk": _("Risk by {horizon}", horizon=number(horizon, 4))}
-        for column, header in (headers | bounds).items():
+        for column, header in (headers | bound_headers(about["level"])).items():
             shown[header] = [number(value, 4) or _("not reached") for value in table[column]]
         closing = []
         if self["group"].nunique() > 1 and about["event"]:

@@ -26,6 +26,7 @@ from shrinkwood.families.cox import (
     sum_episodes,
 )
 from shrinkwood.inference.estimates import Estimates, Subject
+from shrinkwood.inference.summary import ratio_table
 from shrinkwood.language import _, deferred
 from shrinkwood.linear.basis import Basis
 from shrinkwood.linear.cox.proportionality import TRANSFORMS, Proportionality, SchoenfeldResiduals
@@ -40,7 +41,7 @@ from shrinkwood.linear.cox.solver import (
     whitened,
     within_strata,
 )
-from shrinkwood.linear.cox.summary import advice_lines, event_lines, fit_lines, ratio_table
+from shrinkwood.linear.cox.summary import advice_lines, event_lines, fit_lines
 from shrinkwood.linear.identification import identified
 from shrinkwood.linear.predictor import FittedPredictor
 from shrinkwood.linear.regression import Regression, RegressionProtocol, Submodels
@@ -152,7 +153,7 @@ class Cox(RiskScored, Regression):
             basis, columns = basis._replace(whitener=basis.whitener @ change), columns @ change
             likelihood = replace(likelihood, coordinates=columns)
             maximum = likelihood.maximum()
-        self.aliased_ = [design.names[j] for j in np.flatnonzero(~basis.kept[1:])]
+        self.aliased_ = basis.aliased(design.names)
         self.coef_, self.intercept_ = basis.whitener[1:] @ maximum.theta, 0.0
         risks = likelihood.risks(eta := likelihood.eta(maximum.theta))
         if entry_of(episodes) is None:

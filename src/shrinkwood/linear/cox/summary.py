@@ -8,7 +8,7 @@ from shrinkwood.design.design import Design
 from shrinkwood.errors import listed
 from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.summary import line_of_test, wald_p_value
-from shrinkwood.language import _, number, percent
+from shrinkwood.language import _, number
 
 
 def event_lines(design: Design, stats: pd.Series, ties: str, n_strata: int) -> Iterator[str]:
@@ -40,15 +40,6 @@ def advice_lines(design: Design, stats: pd.Series) -> Iterator[str]:
             "Each ratio is taken to hold at all times: see proportional_hazards(data). If one does"
             " not, tt(x, cuts=) gives a ratio for each period."
         )
-
-
-def ratio_table(ratios: pd.DataFrame, name: str) -> pd.DataFrame:
-    headers = {
-        "estimate": name,
-        "conf_low": percent(0.025, 1),
-        "conf_high": percent(0.975, 1),
-    }
-    return ratios[list(headers)].rename(columns=headers)
 
 
 def fit_lines(stats: pd.Series, covariance: Covariance) -> Iterator[str]:

@@ -10,10 +10,11 @@ import pandas as pd
 from shrinkwood.design.formula.syntax import quoted
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, listed
+from shrinkwood.inference.summary import ratio_table
 from shrinkwood.language import _, deferred, number
 from shrinkwood.linear.basis import Basis
 from shrinkwood.linear.cox.solver import centred_and_factor, wald_statistics, whitened
-from shrinkwood.linear.cox.summary import ratio_table, test_lines
+from shrinkwood.linear.cox.summary import test_lines
 from shrinkwood.linear.identification import identified
 from shrinkwood.linear.matched.likelihood import ConditionalLikelihood, MatchedSets, SetScores
 from shrinkwood.linear.ordered import OrderedClasses
