@@ -11,25 +11,19 @@ import pandas as pd
 from shrinkwood.audit.findings import findings_table
 from shrinkwood.audit.inputs import Classical, Disparity, Results
 from shrinkwood.audit.screening import SetAside
-from shrinkwood.design.complete_rows import NoRowsError
 from shrinkwood.design.groups import By, by_columns
-from shrinkwood.design.intake import training_sample
-from shrinkwood.design.roles import Roles
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.narrowing import has_coefficients, has_penalty_path
 from shrinkwood.estimator.registry import model_label
 from shrinkwood.estimator.supervised import Supervised
-from shrinkwood.evaluation.compare.complete_rows import with_complete_rows
+from shrinkwood.evaluation.compare.classical import classical_fit
 from shrinkwood.evaluation.compare.curvature import linear_shortfall
-from shrinkwood.evaluation.cross_validation.absorbing import FactorAbsorber, absorbing_formula
-from shrinkwood.evaluation.cross_validation.all_rows import classical_fitter
+from shrinkwood.evaluation.cross_validation.absorbing import FactorAbsorber
 from shrinkwood.evaluation.cross_validation.candidates import ComparisonProblem, named_candidate
 from shrinkwood.evaluation.cross_validation.cv_results import CVResults
 from shrinkwood.evaluation.cross_validation.limits import (
-    factors_to_absorb,
     is_python_bound,
     n_predictors,
-    plain_fit_obstacle,
     why_skip_plain,
 )
 from shrinkwood.evaluation.cross_validation.sizes import SIZES
@@ -37,14 +31,12 @@ from shrinkwood.evaluation.cross_validation.subsample import Subsample
 from shrinkwood.evaluation.decisions.disparities import disparities
 from shrinkwood.evaluation.decisions.subgroups import subgroups
 from shrinkwood.evaluation.metrics.measures import MEASURES
-from shrinkwood.imputation.plan import plan_for
 from shrinkwood.interpretation.importance import permutation_importance
 from shrinkwood.interpretation.permutation import Importances
-from shrinkwood.language import _, number, percent, quote, quote_all
+from shrinkwood.language import _, percent, quote, quote_all
 from shrinkwood.numerics.seeds import random_rows
 
 _FEWEST_PERIODS = 20
-_HC3_UP_TO = 250  # Long and Ervin (2000): on fewer rows, HC1 rejects too often
 _ONE_THREAD_UP_TO = 500
 
 
@@ -263,53 +255,10 @@ class ComparisonState(ComparisonProblem):
 
     @cached_property
     def classical(self) -> Classical:
-        """The plain model on complete rows. Unless `se` or `cluster` is given, its covariance is a
-        survey's, clustered by the groups, HAC for a series, or else HC1 or HC3 where least squares
-        has weights or unequal variances."""
-        weights, task = self.roles.weights, self.sample.task
-        cluster, survey = self.cluster, self.roles.survey
-        is_unstated = self.se is None and cluster is None and survey is None
-        if is_unstated:
+        """Unless `se` or `cluster` is given, its errors are a survey's, clustered by the groups,
+        HAC for a series, or else left to the fit."""
+        se, cluster = self.se, self.cluster
+        if se is None and cluster is None and self.roles.survey is None:
             cluster = self.unit or self.roles.groups
-        is_serial = self.se == "hac" or (is_unstated and cluster is None and self._is_series)
-        se, time = ("hac", self.roles.time) if is_serial else (self.se, None)
-        model = self.make_model(self.plain_name, cluster=cluster, se=se, time=time, survey=survey)
-        if obstacle := plain_fit_obstacle(self.sample):
-            return Classical(failure=obstacle)
-        formula = with_complete_rows(model.formula, self.table, self.sample)
-        is_wide = len(self.sample.design.names) > SIZES.wide_columns
-        factors = factors_to_absorb(self.sample) if is_wide else []
-        if not factors and (reason := why_skip_plain(self.sample)):
-            return Classical(failure=reason, is_skipped=True)
-        model.formula = absorbing_formula(formula, self.sample, factors) if factors else formula
-        try:
-            roles = Roles(weights=weights, cluster=cluster, time=time, survey=survey)
-            sample = training_sample(model.formula, self.table.frame, task=task, roles=roles)
-            if len(sample.design.names) + sample.design.intercept > sample.n:
-                few = _("Too few rows are complete: {count}.", count=number(sample.n))
-                return Classical(failure=few)
-            if factors and (reason := why_skip_plain(sample)):
-                return Classical(failure=reason, is_skipped=True)
-            if self.se != "classical" and (given := sample.roles.weights) is not None:
-                sample = sample.with_roles(weights=given / given.mean())  # so that no unit shows
-            fit, sample = classical_fitter(
-                model, sample, self.table, roles, rescales=self.se != "classical"
-            )
-            fit()
-            may_switch = (
-                model.protocol.family_object.is_least_squares
-                and is_unstated
-                and not (se or cluster)
-            )
-            if (
-                may_switch
-                and not factors  # fixed effects choose their own errors
-                and (weights is not None or model.protocol.unequal_variances(sample) < 0.05)
-            ):
-                model.set_params(se="hc3" if model.n_rows_ <= _HC3_UP_TO else "hc1")
-                fit()
-        except NoRowsError:
-            return Classical(failure=_("No row is complete."))
-        except ShrinkwoodError as error:
-            return Classical(failure=str(error))
-        return Classical(model, sample, imputation=plan_for(model, self.table, self.seed))
+            se = "hac" if cluster is None and self._is_series else None
+        return classical_fit(self, se, cluster)
