@@ -10,6 +10,7 @@ halved until the objective falls. `smoothing` chooses S on the same quadratic mo
 
 import numpy as np
 
+from shrinkwood.additive.grouped import Grouping
 from shrinkwood.additive.products import TermBlock
 from shrinkwood.additive.smoothing import TOLERANCE, DispersionState, Equation
 from shrinkwood.additive.terms import Term
@@ -33,8 +34,10 @@ class AdditiveFit:
         weights: np.ndarray,
         offset: np.ndarray | None,
         n_rows: float,
+        grouping: Grouping | None,
     ) -> None:
         self.family, self.y, self.weights, self.n_rows = family, y, weights, n_rows
+        self.grouping = grouping
         intercepts = self._intercepts(offset)
         self.eta = np.repeat(intercepts[:, None], len(y), axis=1)
         if offset is not None:
@@ -121,6 +124,8 @@ class AdditiveFit:
             for equation in equations:
                 score, information = self.derivatives(k)
                 equation.update_cross_products(information)
+                if self.grouping and not equation.allow_for_groups(self.grouping, score):
+                    reml_gain = np.inf
                 rounds = self._rounds(equation)
                 gradient = equation.block.products(score)
                 step = equation.newton_step(gradient, self._dispersion_state(equation, k), rounds)

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from shrinkwood.additive.fitting import AdditiveFit
-from shrinkwood.additive.held_out import left_out_predictions
+from shrinkwood.additive.grouped import Grouping
+from shrinkwood.additive.held_out import left_out_fold_predictions, left_out_predictions
 from shrinkwood.additive.inputs import TermInput, inputs_of, pair_inputs
 from shrinkwood.additive.pairs import clear_pairs
 from shrinkwood.additive.posterior import AdditivePredictor, BasisCoefficients, basis_coefficients
@@ -37,7 +37,6 @@ from shrinkwood.runtime.parallel.threads import single_blas
 
 MAX_CLASSES = 50
 _USUAL_PAIRS, _USUAL_PAIR_COEFFICIENTS = 5, 600
-_MANY_GROUPS = 150  # a third of them then gives enough errors for an interval
 
 
 class GAM(HasMargins, FamilyModel):
@@ -131,8 +130,9 @@ class GAM(HasMargins, FamilyModel):
         with single_blas:
             inputs = inputs_of(sample)
             terms = terms_of(inputs, weights, sample.n_classes * family.per_class or 1)
-            blocks = blocks_of([term for term in terms if term], sample.n)
-            fit = AdditiveFit(blocks, family, y, weights, sample.offset, n_rows)
+            varying = [term for term in terms if term]
+            blocks, grouping = blocks_of(varying, sample.n), Grouping.of(sample, weights, varying)
+            fit = AdditiveFit(blocks, family, y, weights, sample.offset, n_rows, grouping)
             found = self._add_pairs(sample, fit, inputs, terms)
             terms += found.values()
             self.parts_ = fitted_terms(
@@ -176,20 +176,12 @@ class GAM(HasMargins, FamilyModel):
         return found
 
     def _keep_errors(self, sample: Sample, fit: AdditiveFit) -> None:
-        """Leaving one row out costs little. Leaving groups out takes more fits."""
         if sample.groups is None or sample.time is not None:
             rows = some_rows(sample.n)
             self._hold_out(sample, left_out_predictions(fit, rows), rows)
             return
         with suppress(ShrinkwoodError):  # too few groups, so no interval
-            folds = make_folds(3, sample, 0)
-            predicted = np.full(sample.n, np.nan)
-            for train, rows in folds[: 1 if len(np.unique(sample.groups)) > _MANY_GROUPS else 3]:
-                training, test = sample.with_roles(groups=None).split(train, rows)
-                predicted[rows] = (
-                    clone(self).protocol.fit_sample(training).protocol.predict_sample(test)
-                )
-            self._hold_out(sample, predicted)
+            self._hold_out(sample, left_out_fold_predictions(fit, make_folds(3, sample, 0)))
 
     def _effects(self, sample: Sample) -> Iterator[np.ndarray]:
         """Each term's, as rows by equations."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from shrinkwood.additive.fitting import AdditiveFit
+from shrinkwood.resampling.folds import Fold
 
 
 def left_out_predictions(fit: AdditiveFit, rows: np.ndarray) -> np.ndarray:
@@ -22,3 +23,12 @@ def left_out_predictions(fit: AdditiveFit, rows: np.ndarray) -> np.ndarray:
     most = 1 - 1e-9 if len(fit.equations[0]) == 1 else 0.9
     leverage = np.minimum(weights * information * variances, most)
     return fit.family.predictions(eta - leverage / (1 - leverage) * score / information)
+
+
+def left_out_fold_predictions(fit: AdditiveFit, folds: list[Fold]) -> np.ndarray:
+    """Had the fit lacked all of a row's fold, by one Newton step."""
+    scores, eta = fit.derivatives(0)[0], fit.eta[0].copy()
+    for _train, rows in folds:
+        moves = (e.block.effect(e.step_without(rows, scores)) for e in fit.equations[0])
+        eta[rows] += sum(move[rows] for move in moves)
+    return fit.family.predictions(eta)

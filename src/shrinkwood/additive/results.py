@@ -54,20 +54,18 @@ def fitted_terms(
             coefficient_edf *= 1 - 1 / n_equations
         intercepts += coefficients[0]
         undersmoothed = [equation.undersmoothed_posterior() for equation in equations]
-        dispersion = equations[0].dispersion
+        noises = [equations[0].dispersion * e.by_coefficient(e.design_effects) for e in equations]
         for term, span in block.spans.items():
-            if term is block.absorbed:
-                by_equation = [
-                    dispersion * posterior.variances[span] + bias[span] ** 2
-                    for posterior, bias in undersmoothed
-                ]
-            else:
-                by_equation = [
-                    term.variances(
-                        dispersion * posterior.covariance(span) + np.outer(bias[span], bias[span])
+            by_equation = []
+            for (posterior, bias), noise in zip(undersmoothed, noises, strict=True):
+                if term is block.absorbed:
+                    by_equation.append(noise[span] * posterior.variances[span] + bias[span] ** 2)
+                else:
+                    scales = np.sqrt(noise[span])
+                    covariance = scales * posterior.covariance(span) * scales[:, None]
+                    by_equation.append(
+                        term.variances(covariance + np.outer(bias[span], bias[span]))
                     )
-                    for posterior, bias in undersmoothed
-                ]
             variances = np.maximum(np.column_stack(by_equation), 0)
             if baseline is not None:
                 variances += variances[:, [baseline]]

@@ -7,14 +7,17 @@ coefficients' penalty equals their degrees of freedom times the noise's variance
 For a penalty lam on coefficients b with edf degrees of freedom, and the dispersion φ, the gradient
 in log(1/lam) is g = lam·|b|²/φ − edf. With a diagonal bound h on Fisher's information, both of
 shape (penalties,), the update is lam ← lam/(1 + g/h)^t, clipped. Each step length t grows while
-its penalty keeps its direction, and is halved when it turns.
+its penalty keeps its direction, and is halved when it turns. Where rows come in groups, φ is
+multiplied by each penalty's design effect.
 """
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from shrinkwood.additive.grouped import Grouping
 from shrinkwood.additive.products import TermBlock
 from shrinkwood.additive.terms import MANY_LEVELS
 from shrinkwood.language import _
@@ -120,6 +123,7 @@ class Equation:
         self.lams = np.where(self.is_learned, first, self.least)
         self.pools = _pools(self.kinds, self.is_learned, n_rows)
         self.step_lengths, self.last_move = np.ones(len(penalties)), np.zeros(len(penalties))
+        self.design_effects, self._penalty_edf = np.ones(len(penalties)), np.zeros(len(penalties))
         self.was_halved = False
         self.edf, self.dispersion, self.reml_gain = 0.0, 1.0, 0.0
         self._information: np.ndarray | None = None
@@ -152,16 +156,24 @@ class Equation:
         self.matrix, self.diagonal = self.block.cross_products(information)
         self._information, self._posterior = information, None
 
+    def allow_for_groups(self, grouping: Grouping, scores: np.ndarray) -> bool:
+        """Update the design effects from the rows' `scores`, and say whether they had settled."""
+        before = self.design_effects
+        self.design_effects = grouping.design_effects(self.block.terms, self._penalty_edf, scores)
+        return np.allclose(self.design_effects, before, rtol=0.1)
+
     @property
     def posterior(self) -> Posterior:
         if self._posterior is None:
             self._posterior = Posterior(self.matrix, self.diagonal, self.ridge())
         return self._posterior
 
-    def ridge(self, lams: np.ndarray | None = None) -> np.ndarray:
-        """Each coefficient's penalty; the intercept has none."""
-        lams = self.lams if lams is None else lams
-        return np.concatenate([[0], lams]).repeat(self.sizes)
+    def ridge(self) -> np.ndarray:
+        return self.by_coefficient(self.lams)
+
+    def by_coefficient(self, by_penalty: np.ndarray) -> np.ndarray:
+        """The intercept has no penalty, and gets 0."""
+        return np.concatenate([[0], by_penalty]).repeat(self.sizes)
 
     def _by_penalty(self, values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values, self.starts)[1:]
@@ -192,8 +204,9 @@ class Equation:
 
     def _scoring_step(self, ridge: np.ndarray, coefficients: np.ndarray, n_free: float) -> None:
         """Take a step on the variances, unless `reml_gain`, its most on any, is negligible."""
-        coefficient_edf = self._by_penalty(self.posterior.coefficient_edf)
-        gradient = self._by_penalty(ridge * coefficients**2) / self.dispersion - coefficient_edf
+        self._penalty_edf = self._by_penalty(self.posterior.coefficient_edf)
+        noise = self.dispersion * self.design_effects
+        gradient = self._by_penalty(ridge * coefficients**2) / noise - self._penalty_edf
         curvature = self._curvature()
         change, pooled_gain = gradient / curvature, 0.0
         for members, weight in self.pools:
@@ -241,6 +254,19 @@ class Equation:
         )
         return diagonal
 
+    def step_without(self, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """Newton's step to a fit that lacks these `rows`, from the `scores` of all.
+
+        Its penalties are chosen again: among few groups, each one sways them.
+        """
+        assert self._information is not None
+        matrix, diagonal = self.block.cross_products(self._information[rows], rows)
+        rest, scores = copy(self), scores.copy()
+        rest.matrix, rest.diagonal = self.matrix - matrix, self.diagonal - diagonal
+        rest._posterior, rest.step_lengths, scores[rows] = None, np.ones(len(self.lams)), 0
+        fixed = DispersionState(0.0, len(scores) - len(rows), self.dispersion, self.dispersion)
+        return rest.newton_step(self.block.products(scores), fixed, rounds=2)
+
     def undersmoothed_posterior(
         self, *, frees_levels: bool = False
     ) -> tuple[Posterior, np.ndarray]:
@@ -257,8 +283,8 @@ class Equation:
         is_free = (self.kinds == "linear") | (frees_levels & (self.sizes[1:] < MANY_LEVELS))
         weak = usual * np.where(is_spline, self.sizes[1:] / 32, np.where(is_free, 0.05, 1))
         lams = np.maximum(np.minimum(self.lams / (1 + is_spline), weak), self.least)
-        posterior = Posterior(self.matrix, self.diagonal, self.ridge(lams))
-        return posterior, posterior.solve(self.ridge(self.lams - lams) * self.coefficients)
+        posterior = Posterior(self.matrix, self.diagonal, self.by_coefficient(lams))
+        return posterior, posterior.solve(self.by_coefficient(self.lams - lams) * self.coefficients)
 
 
 def _pools(
