@@ -238,7 +238,7 @@ def test_intervals_hold_for_new_rows_and_new_groups(groups):
         parts = np.array_split(data.index[is_new], 1 + is_new.sum() // 19 if groups else 1)
         bounds = pd.concat([model.predict_interval(data.loc[p], level=0.9) for p in parts[:40]])
     share = data["y"][bounds.index].between(bounds["low"], bounds["high"]).mean()
-    assert 0.87 < share < 0.94
+    assert 0.87 < share < 0.93
 
 
 def test_interactions_and_words_are_kept():

@@ -16,6 +16,7 @@ from scipy import sparse
 
 from shrinkwood.additive.terms import FactorTerm, Term
 from shrinkwood.design.sample import Sample
+from shrinkwood.numerics.grouping import is_constant_within
 
 _LEAST_FREE_SHARE = 0.2  # of the groups' degrees of freedom
 
@@ -37,7 +38,8 @@ class Grouping:
         if sample.groups is None:
             return None
         codes = np.unique(sample.groups, return_inverse=True)[1]
-        if not codes.any() or any(_is_nested(term, codes) for term in terms):
+        factors = (term.codes for term in terms if isinstance(term, FactorTerm))
+        if not codes.any() or any(is_constant_within(levels, codes) for levels in factors):
             return None
         grouping = cls(codes, weights, 1.0 if sample.counts is None else sample.counts)
         return grouping if grouping.group_size > 1.001 else None
@@ -73,12 +75,3 @@ class Grouping:
         starts = np.cumsum([0, *(penalty.size for penalty in term.penalties[:-1])])
         between, overall = np.add.reduceat([between, overall], starts, axis=1)
         return np.asarray(np.maximum(between / np.maximum(overall, 1e-300), 1))
-
-
-def _is_nested(term: Term, groups: np.ndarray) -> bool:
-    """Whether it is a factor, each level of which lies within one group."""
-    if not isinstance(term, FactorTerm):
-        return False
-    group_of_level = np.zeros(term.size, np.intp)
-    group_of_level[term.codes] = groups
-    return bool((group_of_level[term.codes] == groups).all())

@@ -64,7 +64,7 @@ class _Products:
         if groups is None:
             return self.cross_products(score**2 / counts)
         columns = row_kronecker(*(table[cells] for table, cells in (self.first, self.second)))
-        return gram(group_sums(columns, groups, int(groups.max()) + 1, score))
+        return gram(group_sums(columns, groups, weights=score))
 
 
 def clear_pairs(

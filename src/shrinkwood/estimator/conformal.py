@@ -16,6 +16,7 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.noise import NoiseCurve, Variables, design_effect, learn_noise
 from shrinkwood.estimator.smearing import Smearing
 from shrinkwood.language import _
+from shrinkwood.numerics.grouping import is_constant_within
 from shrinkwood.numerics.seeds import stream
 from shrinkwood.runtime.parallel.threads import single_blas
 from shrinkwood.runtime.records import saved
@@ -86,6 +87,7 @@ class Calibration(NamedTuple):
 
     They are worth `n` independent rows. Each of the bands of predictions, which start at `starts`
     and lie around `centres`, has its own quantiles: a model's bias differs from band to band.
+    The errors are those of new levels of `unseen_factors`, which were held out with their groups.
     """
 
     curves: list[NoiseCurve]
@@ -97,6 +99,7 @@ class Calibration(NamedTuple):
     is_count: bool
     is_whole: bool
     smearing: Smearing
+    unseen_factors: tuple[str, ...] = ()
 
     def check(self) -> None:
         sizes = np.diff(self.starts, append=len(self.scores))
@@ -150,6 +153,7 @@ class CalibrationRows:
     groups: np.ndarray | None
     variables: Variables
     is_count: bool
+    unseen_factors: tuple[str, ...]
 
     @classmethod
     def of(
@@ -164,6 +168,7 @@ class CalibrationRows:
             None if groups is None else groups[rows].reshape(len(rows), -1)[:, 0],
             Variables.of(sample, rows) if with_predictors else Variables(np.empty((0, 0)), {}),
             sample.task == "count",
+            _factors_within_groups(sample),
         )
 
     @cached_property
@@ -195,7 +200,16 @@ class CalibrationRows:
             self.is_count,
             is_whole=self.is_count and not (self.y % 1).any(),
             smearing=Smearing.of(self.y, fit, weights, n, sizes, may_slope=bool(fit_varies)),
+            unseen_factors=self.unseen_factors,
         )
+
+
+def _factors_within_groups(sample: Sample) -> tuple[str, ...]:
+    """Those each level of which lies in one group. With a time, groups may not be kept whole."""
+    if (groups := sample.groups) is None or sample.time is not None:
+        return ()
+    factors = sample.columns.codes.items()
+    return tuple(name for name, codes in factors if is_constant_within(codes + 1, groups))
 
 
 def _band_starts(ascending: np.ndarray, count: int) -> np.ndarray:

@@ -216,10 +216,11 @@ class ConformalMixin(Model):
         if not sample.n:
             return fit, fit, fit
         offsets = calibration.offsets(sample, fit, level)
-        if sample.columns.unknown:
+        unknown = sample.columns.unknown
+        if masks := [unknown[name] for name in unknown if name not in calibration.unseen_factors]:
             half = (offsets[1] - offsets[0]) / 2
             between = self._variance_between_levels(sample, fit) * _normal_bound(level) ** 2
-            offsets += np.outer([-1, 1], np.sqrt(half**2 + between) - half)
+            offsets += np.outer([-1, 1], np.sqrt(half**2 + between * np.any(masks, axis=0)) - half)
         if not calibration.is_whole:  # a biased model's errors may all lie on one side
             offsets = np.array([np.minimum(offsets[0], 0), np.maximum(offsets[1], 0)])
         low, high = calibration.possible(fit + offsets)
@@ -228,14 +229,13 @@ class ConformalMixin(Model):
         return fit, low, high
 
     def _variance_between_levels(self, sample: Sample, fit: np.ndarray) -> np.ndarray:
-        """Of the predictions that an unknown level's is the mean of; 0 in other rows."""
+        """Of the predictions that an unknown level's is the mean of."""
         centre = fit.mean()
         squares = over_unknown_levels(
             sample.with_design(self.design_),
             lambda rows: (self._predict_sample(rows) - centre) ** 2,
         )
-        is_unknown = np.any(list(sample.columns.unknown.values()), axis=0)
-        return np.maximum(squares - (fit - centre) ** 2, 0) * is_unknown
+        return np.maximum(squares - (fit - centre) ** 2, 0)
 
     @property
     def _original_name(self) -> str | None:

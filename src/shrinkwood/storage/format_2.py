@@ -15,6 +15,7 @@ _RENAMED: dict[tuple[str, ...], dict[str, str]] = {}
 # Each value stands for what 0.2.0 did.
 _ADDED: dict[tuple[str, ...], dict[str, Any]] = {
     ("Formula",): {"spanned": [], "random": []},
+    ("Calibration",): {"unseen_factors": ()},
     ("Contrast",): {"baseline_outcomes": None},
     ("Design",): {"statuses": None},
     ("FittedTerms",): {"found": ()},
