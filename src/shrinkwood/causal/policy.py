@@ -19,6 +19,7 @@ from scipy import sparse
 from shrinkwood.causal.averages import COLUMNS
 from shrinkwood.causal.policy_search import MOST_DEPTH, Rule, RuleNode, best_rule, decide
 from shrinkwood.causal.scores import RowSampling, average_score
+from shrinkwood.design.frames.table import one_or_several
 from shrinkwood.design.response.kinds import Numbers
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, listed
@@ -318,9 +319,7 @@ def _allowed(sample: Sample, columns: Sequence[str] | None) -> np.ndarray:
     formula = sample.design.formula
     sources = [formula.sources_of(feature.variable) for feature in sample.design.feature_list()]
     predictors = list(dict.fromkeys(name for of_feature in sources for name in of_feature))
-    wanted = (
-        predictors if columns is None else [columns] if isinstance(columns, str) else list(columns)
-    )
+    wanted = predictors if columns is None else one_or_several(columns)
     if unknown := [name for name in wanted if name not in predictors]:
         raise ShrinkwoodError(
             "A rule can ask only about the predictors ({known}), not {unknown}.",

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.frames.table import Factor, Table, as_factor, label
+from shrinkwood.design.frames.table import Factor, Table, as_factor, label, one_or_several
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _, deferred, localised, number, speaking
 
@@ -76,7 +76,7 @@ class Groups:
 def by_columns(by: By | None) -> list[str]:
     if by is None:
         return []
-    names = [*map(label, by if pd.api.types.is_list_like(by) else [by])]
+    names = [*map(label, one_or_several(by))]
     if not 0 < len(names) == len(set(names)):
         raise ShrinkwoodError(
             "by takes a column, or a list of different columns, not {by!r:.60}.", by=by

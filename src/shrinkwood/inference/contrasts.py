@@ -11,7 +11,15 @@ from shrinkwood.design.columns import Columns
 from shrinkwood.design.design import Design
 from shrinkwood.design.formula.expressions import CALENDAR, STEPS, Expression, without_factor
 from shrinkwood.design.formula.transforms import evaluate
-from shrinkwood.design.frames.table import Factor, Table, as_factor, as_numbers, label, recoded
+from shrinkwood.design.frames.table import (
+    Factor,
+    Table,
+    as_factor,
+    as_numbers,
+    label,
+    one_or_several,
+    recoded,
+)
 from shrinkwood.errors import ShrinkwoodError, suggestion
 
 _STEP = 1e-5  # near the cube root of the rounding error, the best step for a central difference
@@ -58,7 +66,7 @@ def changes_of(
         if len(sources := factor.inputs()) == 1:
             change = changes.get(variable) or changes[sources[0]]
             by_name = {sources[0]: change, variable: change} | by_name
-    wanted = [label(name) for name in ([variables] if isinstance(variables, str) else variables)]
+    wanted = [label(name) for name in one_or_several(variables)]
     for name in wanted:
         if name not in by_name:
             raise ShrinkwoodError(

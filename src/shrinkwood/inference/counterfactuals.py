@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.design import Design
-from shrinkwood.design.frames.table import kind_of, label
+from shrinkwood.design.frames.table import kind_of, label, one_or_several
 from shrinkwood.design.raw_rows import RawRows
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, suggestion
@@ -103,7 +103,7 @@ def grid_at(at: Mapping[str, Any], design: Design) -> CounterfactualGrid[RawRows
                 name=name,
                 hint=suggestion(name, sources),
             )
-        values = list(dict.fromkeys(given)) if pd.api.types.is_list_like(given) else [given]
+        values = list(dict.fromkeys(one_or_several(given)))
         if not values or pd.isna(values).any():
             raise ShrinkwoodError(
                 "at needs values for {name!r}, and none may be missing.", name=name

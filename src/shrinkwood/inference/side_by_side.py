@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from shrinkwood.design.frames.table import one_or_several
 from shrinkwood.design.wording import Part, Wording, chosen, with_labels
 from shrinkwood.errors import (
     ShrinkwoodError,
@@ -19,7 +20,8 @@ from shrinkwood.errors import (
 )
 from shrinkwood.inference.table_column import Figures, TableColumn, TableRow, named_models
 from shrinkwood.inference.table_footer import about_models, baseline_notes, cautions
-from shrinkwood.language import LANGUAGES, _, current, deferred, fixed, localised, number, speaking
+from shrinkwood.language import _, deferred, fixed, localised, number, speaking
+from shrinkwood.results.language_setting import chosen_language
 from shrinkwood.results.p_values import p_value_text
 from shrinkwood.results.summary import PaperTable
 from shrinkwood.results.table import Cell, Indented
@@ -88,8 +90,7 @@ def regression_table(
     Standard errors          Classical   Robust (HC1)
     Standard errors in parentheses.
     """
-    lang = current() if lang is None else lang
-    check_choice("lang", lang, LANGUAGES)
+    lang = chosen_language(lang)
     check_choice("statistic", statistic, ("se", "ci"))
     check_choice("p_values", p_values, (None, False, True))
     check_integer("digits", digits, 0, optional=True)
@@ -130,7 +131,7 @@ def _for_each_model(exponentiate: Any, count: int) -> list[bool]:
 def _thresholds(stars: Any) -> list[float]:
     if isinstance(stars, bool):
         return list(_STARS) if stars else []
-    thresholds = list(stars) if isinstance(stars, list | tuple) else [stars]
+    thresholds = one_or_several(stars)
     for threshold in thresholds:
         check_number("stars", threshold, 0, 1, strict=True)
     return sorted(set(thresholds), reverse=True)
@@ -162,7 +163,7 @@ def _kept(
     if keep is None:
         return rows
     coefficients, places = [row.coefficient for row in rows], dict[object, int]()
-    for wanted in [keep] if isinstance(keep, str) else keep:
+    for wanted in one_or_several(keep):
         matches = chosen(coefficients, wanted) or [
             c for c in coefficients if wording.of_coefficient(c) == wanted
         ]

@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from shrinkwood.design.frames.table import Factor, Table, as_factor, as_table, label
+from shrinkwood.design.frames.table import Factor, Table, as_factor, as_table, label, one_or_several
 from shrinkwood.design.groups import (
     By,
     Coarsening,
@@ -27,7 +26,8 @@ from shrinkwood.inference.descriptive import (
 )
 from shrinkwood.inference.summary_layout import MOST_LEVELS, Characteristic, SummaryLayout
 from shrinkwood.inference.survey_means import SurveyRows
-from shrinkwood.language import LANGUAGES, current, speaking
+from shrinkwood.language import speaking
+from shrinkwood.results.language_setting import chosen_language
 from shrinkwood.results.summary import PaperTable
 
 _GROUPS = Coarsening(10)
@@ -81,8 +81,7 @@ def summary_table(
     pgg45, mean (SD)  24.4 (28.2)   17.6 (25.1)   48.8 (25.7)      1.23
     Std. diff.: “1” less “0”, in standard deviations.
     """
-    lang = current() if lang is None else lang
-    check_choice("lang", lang, LANGUAGES)
+    lang = chosen_language(lang)
     check_integer("digits", digits, 0, optional=True)
     check_choice("tests", tests, (False, True))
     check_choice("ranges", ranges, (False, True))
@@ -167,5 +166,4 @@ def _characteristics(
 
 
 def _names(columns: Any) -> list[str]:
-    several = columns if pd.api.types.is_list_like(columns) else [columns]
-    return [*dict.fromkeys(map(label, several))]
+    return [*dict.fromkeys(map(label, one_or_several(columns)))]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.frames.table import one_or_several
 from shrinkwood.design.wording import Part, Wording, coefficients_of
 from shrinkwood.errors import ShrinkwoodError, suggestion
 from shrinkwood.inference.estimates import LOG_SCALE, worded
@@ -58,7 +59,7 @@ def _user_rows(rows: object, count: int) -> dict[str, list[Any] | None]:
         raise ShrinkwoodError("rows must be a dict, such as {'Controls': ['No', 'Yes']}.")
     added: dict[str, list[Any] | None] = {}
     for title, values in (rows or {}).items():
-        given = list(values) if pd.api.types.is_list_like(values) else [values]
+        given = one_or_several(values)
         if values is not None and len(given) != count:
             raise ShrinkwoodError(
                 "rows[{title!r}] needs one entry for each model: {count}, and not {given}.",

@@ -10,7 +10,7 @@ from pandas.api import types
 from sklearn.base import BaseEstimator
 
 from shrinkwood.design.frames.containers import plain_series
-from shrinkwood.design.frames.table import kind_of, label
+from shrinkwood.design.frames.table import kind_of, label, one_or_several
 from shrinkwood.design.raw_rows import RawRows, matrix_column
 from shrinkwood.design.response.kinds import baseline_index
 from shrinkwood.design.sample import Sample
@@ -159,7 +159,7 @@ def _at_same_ranks(follower: pd.Series, leader: pd.Series, at: np.ndarray) -> np
 
 
 def variables_named(variables: Any, predictors: list[str], rows: RawRows) -> list[str]:
-    given = list(variables) if types.is_list_like(variables) else [variables]
+    given = one_or_several(variables)
     in_order = list(rows.position)
     names = []
     for variable in given:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.design import Design
+from shrinkwood.design.frames.table import one_or_several
 from shrinkwood.design.wording import Coefficient, Part, Wording, chosen, coefficients_of
 from shrinkwood.errors import ShrinkwoodError, suggestion
 
@@ -23,7 +24,7 @@ def terms_of_each(
     """For each table of estimates, those of `terms` that it has. Each must be in one at least."""
     if terms is None:
         return [None] * len(sources)
-    terms = [terms] if isinstance(terms, str) else list(terms)
+    terms = one_or_several(terms)
     if not terms:
         raise ShrinkwoodError("terms is empty. Name the terms to draw, or leave it out.")
     offered = [coefficients_in(*source) for source in sources]

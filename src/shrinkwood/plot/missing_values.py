@@ -9,7 +9,14 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from shrinkwood.design.frames.table import Table, as_factor, as_numbers, as_table, label
+from shrinkwood.design.frames.table import (
+    Table,
+    as_factor,
+    as_numbers,
+    as_table,
+    label,
+    one_or_several,
+)
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.imputation.multiple import Imputations
 from shrinkwood.language import _, number, percent
@@ -91,8 +98,8 @@ def imputations(imputed: Imputations, columns: str | Sequence[str] | None = None
             name=type(imputed).__name__,
         )
     counts = imputed.gaps().dropna()["n_missing"].sort_values(ascending=False, kind="stable")
-    asked = [columns] if isinstance(columns, str) else columns
-    names = list(counts.index[:_MOST_PANELS]) if asked is None else [*map(label, asked)]
+    asked = counts.index[:_MOST_PANELS] if columns is None else columns
+    names = [*map(label, one_or_several(asked))]
     table, filled = Table(imputed.data), [*map(Table, imputed.tables)]
     for name in names:
         table.position(name)

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from shrinkwood.design.frames.table import one_or_several
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.language import _, number
 from shrinkwood.plot.canvas import (
@@ -54,7 +55,7 @@ def shapes(
     is_slopes = table["kind"] == "columns"  # they are not on the scale of the effects
     ranked = table.index if is_slopes.all() else table.index[~(is_slopes | is_pair)]
     usual = [*ranked[:most], *table.index[is_pair][: (most + 1) // 2]]
-    names = [terms] if isinstance(terms, str) else usual if terms is None else terms
+    names = usual if terms is None else one_or_several(terms)
     tables = [model.shape(name, level=level) for name in names]
     if not tables:
         raise ShrinkwoodError("There is no shape to draw. Name a term that varies.")

@@ -18,7 +18,7 @@ from shrinkwood.evaluation.cross_validation.all_rows import Sampling
 from shrinkwood.evaluation.cross_validation.subsample import table_to_analyse
 from shrinkwood.evaluation.decisions.thresholds import Costs, chosen_threshold
 from shrinkwood.inference.defaults import SE_CHOICES
-from shrinkwood.language import LANGUAGES, _, current, speaking
+from shrinkwood.language import _, speaking
 from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.reporting import decisions, predictors, scores, verdict
 from shrinkwood.reporting.analysis.leading_predictors import leading_predictors
@@ -31,6 +31,7 @@ from shrinkwood.reporting.page import Page, Section
 from shrinkwood.reporting.result import Answer, Report, plain_result
 from shrinkwood.reporting.selection import selection_section
 from shrinkwood.reporting.validation import Validation
+from shrinkwood.results.language_setting import chosen_language
 from shrinkwood.runtime.progress import progress
 from shrinkwood.tables.write.atomic import write_text
 
@@ -98,8 +99,7 @@ def report(
     >>> done.result["recommended"]
     'ols'
     """
-    lang = current() if lang is None else lang
-    check_choice("lang", lang, LANGUAGES)
+    lang = chosen_language(lang)
     seed = as_seed(random_state)
     options = {name: value for name, value in options.items() if value is not None}
     with speaking(lang):

@@ -1,7 +1,7 @@
 """The user's choice of language."""
 
 from shrinkwood.errors import check_choice
-from shrinkwood.language import LANGUAGES, choose
+from shrinkwood.language import LANGUAGES, choose, current
 
 
 class set_language:
@@ -30,3 +30,10 @@ class set_language:
 
     def __repr__(self) -> str:
         return f"set_language({self._language!r})"
+
+
+def chosen_language(lang: str | None) -> str:
+    """What an argument `lang` means."""
+    lang = current() if lang is None else lang
+    check_choice("lang", lang, LANGUAGES)
+    return lang

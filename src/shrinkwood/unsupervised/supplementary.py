@@ -9,7 +9,15 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.complete_rows import NoRowsError
-from shrinkwood.design.frames.table import Table, as_factor, as_numbers, as_table, is_dask, label
+from shrinkwood.design.frames.table import (
+    Table,
+    as_factor,
+    as_numbers,
+    as_table,
+    is_dask,
+    label,
+    one_or_several,
+)
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.numerics.grouping import group_sums
 from shrinkwood.numerics.moments import Moments, cross_products, merged, std_of
@@ -55,8 +63,7 @@ class VariableCoordinates:
 def names_given(supplementary: Any) -> list[str]:
     if supplementary is None:
         return []
-    names = supplementary if pd.api.types.is_list_like(supplementary) else [supplementary]
-    return list(dict.fromkeys(map(label, names)))
+    return list(dict.fromkeys(map(label, one_or_several(supplementary))))
 
 
 def place(

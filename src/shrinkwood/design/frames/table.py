@@ -44,6 +44,11 @@ def label(value: object) -> str:
     return str(value)
 
 
+def one_or_several(given: Any) -> list[Any]:
+    """The items of an argument that takes a list of them, or one alone, such as a name."""
+    return list(given) if types.is_list_like(given) else [given]
+
+
 def is_dask(data: Any) -> bool:
     return hasattr(type(data), "__dask_graph__")
 
