@@ -1,6 +1,5 @@
 """Columns that a dot in a formula should not bring in: identifiers, free text, empty ones."""
 
-import re
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -10,21 +9,9 @@ import pandas as pd
 from shrinkwood.design.formula.algebra import read_formula
 from shrinkwood.design.formula.syntax import named_columns, quoted, without_columns
 from shrinkwood.design.frames.table import Table
+from shrinkwood.design.structure.column_names import names_identifier, names_numbering
 from shrinkwood.language import _, number, quote
 
-_IDENTIFIER_NAME = re.compile(
-    r"(?i:(?:^|[\W_])(?:id|uuid|identifiant|identifier|matricule)(?:$|[\W_]))|[a-z]I[dD]$"
-    r"|(?i:^(?:(?:no|n°|num|num[ée]ro|code)[\W_]*)?"
-    r"(?:patient|subject|sujet|participant|individu|respondent|r[ée]pondant)"
-    r"(?:[\W_]*(?:id|no|num|number|code))?$)"
-)
-_NUMBERING_NAME = re.compile(
-    r"(?i)(?:^|[\W_])(?:no|n°|num|num[ée]ro|code|index|row|unnamed|sire[nt])(?:$|[\W_])"
-    r"|^(?:ident\w*|id(?!ea|le)[a-z]{2,5})$"
-    r"|^(?!(?:a|b|k|m|pa|ac|gr)id$)[a-z]{1,2}id$|^(?:serial|ssn|seqn|nir)(?:[\W_]*(?:no|number))?$"
-    r"|^(?:case|cust|customer|client|emp|firm|obs|order|parcel|pat|pers|person|rec|record|resp"
-    r"|row|student|subj|user)(?:id|no|num|number)$"
-)
 _FEWEST_VALUES = 8
 _ROWS_READ = 20_000
 
@@ -124,8 +111,7 @@ def _doubtful(table: Table, names: list[str]) -> list[str]:
     numbers = [
         name
         for name in names
-        if table.kind(name) == "number"
-        and not (_IDENTIFIER_NAME.search(name) or _NUMBERING_NAME.search(name))
+        if table.kind(name) == "number" and not (names_identifier(name) or names_numbering(name))
     ]
     first = table.frame.iloc[:1, [*map(table.position, numbers)]].to_numpy(object).ravel()
     cleared = {
@@ -136,7 +122,7 @@ def _doubtful(table: Table, names: list[str]) -> list[str]:
 
 def _inspect(table: Table, name: str, is_alone: bool) -> SetAside | None:
     kind = table.kind(name)
-    is_named_so = bool(_IDENTIFIER_NAME.search(name))
+    is_named_so = names_identifier(name)
     series = table.series(name)
     if len(series) and pd.isna(series.array[0]) and series.isna().all():
         return SetAside(name, "empty", 0)
@@ -145,7 +131,7 @@ def _inspect(table: Table, name: str, is_alone: bool) -> SetAside | None:
     if kind == "number":
         first = series.iloc[:2].to_numpy(np.float64, na_value=np.nan).tolist()
         counts_rows = first in ([0, 1], [1, 2]) and not is_alone
-        if not (is_named_so or counts_rows or _NUMBERING_NAME.search(name)):
+        if not (is_named_so or counts_rows or names_numbering(name)):
             return None
     values = series.dropna()
     n_values = int(values.nunique())
@@ -155,7 +141,7 @@ def _inspect(table: Table, name: str, is_alone: bool) -> SetAside | None:
         numbers = values.to_numpy(np.float64)
         if (numbers % 1).any():
             return None
-        is_numbering = (np.diff(numbers) == 1).all() or bool(_NUMBERING_NAME.search(name))
+        is_numbering = (np.diff(numbers) == 1).all() or names_numbering(name)
         if n_values == len(values) and (is_named_so or is_numbering):
             return SetAside(name, "identifier", n_values)
     else:

@@ -19,7 +19,8 @@ _DURATIONS = _vocabulary("years annees months weeks semaines days jours hours he
 _OF_TIME = _vocabulary(
     "survey enquete fiscal calendar civile scolaire obs observation study etude interview point"
 )
-_IDENTIFIERS = _vocabulary("id uuid ident identifiant identifier matricule siren siret nir ssn ipp")
+_SURE_IDENTIFIERS = _vocabulary("id uuid identifiant identifier matricule")
+_IDENTIFIERS = _SURE_IDENTIFIERS | _vocabulary("ident siren siret nir ssn ipp")
 _NUMBERINGS = _vocabulary("no n nr num number numero code cod key cle ref name nom index")
 _PARTICLES = _vocabulary("of the de du d l la fe factor c")
 _INDIVIDUALS = _vocabulary(
@@ -47,9 +48,23 @@ _VARIABLES = _vocabulary(
     profession csp industry secteur sector cause diagnosis diagnostic product produit item
     question variable condition method methode lat latitude lon long longitude row col column"""
 )
+_SHORT_ID = r"(?!(?:a|b|k|m|pa|ac|gr|vo|la)id$)[a-z]{1,2}id"  # pid or hhid, and not paid
 _GLUED_IDENTIFIER = re.compile(
-    r"id(?:code|num|no|nr|men|ind)|(?!(?:a|b|k|m|pa|ac|gr|vo|la)id$)[a-z]{1,2}id"
+    rf"id(?:code|num|no|nr|men|ind)|{_SHORT_ID}"
     r"|(?:sch|dist|fam|cust|emp|resp|stud?|u?subj)(?:id|no|num)|nr|gvkey|permno"
+)
+_IDENTIFIER_NAME = re.compile(
+    rf"(?i:(?:^|[\W_])(?:{'|'.join(_SURE_IDENTIFIERS)})(?:$|[\W_]))|[a-z]I[dD]$"
+    r"|(?i:^(?:(?:no|n°|num|num[ée]ro|code)[\W_]*)?"
+    r"(?:patient|subject|sujet|participant|individu|respondent|r[ée]pondant)"
+    r"(?:[\W_]*(?:id|no|num|number|code))?$)"
+)
+_NUMBERING_NAME = re.compile(
+    r"(?i)(?:^|[\W_])(?:no|n°|num|num[ée]ro|code|index|row|unnamed|sire[nt])(?:$|[\W_])"
+    r"|^(?:ident\w*|id(?!ea|le)[a-z]{2,5})$"
+    rf"|^{_SHORT_ID}$|^(?:serial|ssn|seqn|nir)(?:[\W_]*(?:no|number))?$"
+    r"|^(?:case|cust|customer|client|emp|firm|obs|order|parcel|pat|pers|person|rec|record|resp"
+    r"|row|student|subj|user)(?:id|no|num|number)$"
 )
 _SUFFIX = re.compile(r"(?<=..)(?:id|no|nr|num|number|code|name)$")
 
@@ -78,6 +93,19 @@ def mentions_time(name: str) -> bool:
 def names_variable(name: str) -> bool:
     """Whether it names a measurement or a classification, which no layout makes a unit."""
     return bool(_VARIABLES.intersection(words_of(name))) and not unit_kind(name)
+
+
+def names_identifier(name: str) -> bool:
+    """Whether its name is enough to set it aside, even if its values repeat: "id", "patient_no".
+
+    That is stricter than `unit_kind`, whose word the table's layout must confirm.
+    """
+    return bool(_IDENTIFIER_NAME.search(name))
+
+
+def names_numbering(name: str) -> bool:
+    """Whether it is an identifier if no value repeats: "code", "row", "custno"."""
+    return bool(_NUMBERING_NAME.search(name))
 
 
 def _is_glued_identifier(word: str) -> bool:
