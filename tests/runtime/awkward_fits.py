@@ -10,6 +10,7 @@ from numba.core.dispatcher import Dispatcher
 from scipy import sparse
 
 import shrinkwood as sw
+from shrinkwood.tables.read.scanner import scan
 from shrinkwood.trees.boosting import run, sweep
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -130,6 +131,15 @@ def test_penalised_sweeps(family, kind):
 def test_best_subsets(shape):
     X, responses = table(*shape)
     fit_and_predict(sw.BestSubset(), X, responses["number"])
+
+
+@pytest.mark.parametrize("last", ["", "7", "-1e5", "NA", '"a""b"', "1" * 70, ",,," * 90, '"'])
+def test_scanning_text(last):
+    for n_rows in range(1, 70):
+        if cells := scan(("1.5,22\r\n" * n_rows + f"3,{last}").encode(), ",", 2):
+            for may_be_codes in (False, True):
+                assert cells.numbers([0, 1], ".", may_be_codes).values[0, -1] == 3
+            assert [len(cells.text(column)) for column in (0, 1)] == [n_rows + 1] * 2
 
 
 def test_the_fits_above_ran_every_kernel_that_uses_pointers():

@@ -4,10 +4,11 @@ import shrinkwood as sw
 from shrinkwood.tables.read import bulk, files as read
 
 
-@pytest.fixture(params=["row by row", "in bulk"])
+@pytest.fixture(params=["row by row", "by Arrow", "by kernels"])
 def read_text(request, tmp_path, monkeypatch):
-    """Read a text by each of the two readers, which must agree."""
-    if request.param == "in bulk":
+    """Read a text by each of the readers, which must agree."""
+    if request.param != "row by row":
+        monkeypatch.setattr(bulk, "SMALLEST_SCANNED", 0 if request.param == "by kernels" else 1e9)
         monkeypatch.setattr(bulk, "SMALLEST_FILE", 0)
         monkeypatch.setattr(bulk, "BLOCK_BYTES", 400)
         monkeypatch.setattr(bulk, "_BYTES_PER_COLUMN", 0)

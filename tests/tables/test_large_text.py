@@ -1,4 +1,4 @@
-"""Arrow's blocks against the row-by-row reader, and its CSV against Python's."""
+"""Blocks against the row-by-row reader, and Arrow's CSV against Python's."""
 
 import csv
 import random
@@ -9,7 +9,7 @@ import pytest
 
 import shrinkwood as sw
 from shrinkwood.tables.options import Options
-from shrinkwood.tables.read import bulk, files as read, pieces
+from shrinkwood.tables.read import bulk, files as read
 
 ODD_CELLS = [
     *[
@@ -33,8 +33,9 @@ ODD_CELLS = [
 DIALECTS = [(",", ".", "utf-8", "\n"), (";", ",", "cp1252", "\r\n"), ("\t", ".", "utf-8-sig", "\n")]
 
 
-@pytest.fixture
-def by_both_readers(monkeypatch):
+@pytest.fixture(params=["by Arrow", "by kernels"])
+def by_both_readers(request, monkeypatch):
+    monkeypatch.setattr(bulk, "SMALLEST_SCANNED", 0 if request.param == "by kernels" else 1e9)
     monkeypatch.setattr(read, "HEAD_ROWS", 10)
     monkeypatch.setattr(bulk, "BLOCK_BYTES", 150)
     monkeypatch.setattr(bulk, "_BYTES_PER_COLUMN", 0)
@@ -102,8 +103,7 @@ def test_long_columns_of_amounts_and_moments(tmp_path, by_both_readers, cells, e
 
 
 @pytest.mark.parametrize("code", ["01", '"01"', " 01"])
-def test_a_code_is_seen_wherever_it_falls_in_a_block(tmp_path, by_both_readers, monkeypatch, code):
-    monkeypatch.setattr(pieces, "_CACHED_BYTES", 7)
+def test_a_code_is_seen_wherever_it_falls_in_a_block(tmp_path, by_both_readers, code):
     for row in range(20, 45):
         cells = ["75"] * row + [code] + ["13"] * 20
         (tmp_path / "t.csv").write_text("zip,x\n" + "".join(f"{cell},1.5\n" for cell in cells))

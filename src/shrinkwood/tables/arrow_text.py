@@ -13,6 +13,11 @@ TEXT = pa.large_string()
 _ZERO, _MINUS, _POINT, _SPACE = b"0-. "
 
 
+def pooled(length: int, dtype: type) -> np.ndarray:
+    """`np.empty` from Arrow's pool, which reuses its pages where malloc asks the system again."""
+    return np.frombuffer(pa.allocate_buffer(length * np.dtype(dtype).itemsize), dtype)
+
+
 def layout(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """The bytes, and the offsets between which each cell lies. Nothing but offsets is copied."""
     _, starts, content = cells.buffers()
@@ -21,27 +26,30 @@ def layout(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     return data, offsets - offsets[0] if offsets[0] else offsets
 
 
-def _from_layout(data: np.ndarray, offsets: np.ndarray, is_present: np.ndarray | None) -> pa.Array:
+def from_layout(data: np.ndarray, offsets: np.ndarray, is_present: np.ndarray | None) -> pa.Array:
     mask = None if is_present is None else np.packbits(is_present, bitorder="little")
     buffers = [None if part is None else pa.py_buffer(part) for part in (mask, offsets, data)]
     return pa.Array.from_buffers(TEXT, len(offsets) - 1, buffers)
 
 
 def decoded(cells: pa.Array, encoding: str) -> pa.Array:
-    """Cells whose bytes are those of a code page, in the UTF-8 that Arrow expects."""
+    """Cells whose bytes are in `encoding`, checked and in the UTF-8 that Arrow expects."""
     data, offsets = layout(cells)
     if data.max(initial=0) < 128:
+        return cells
+    if encoding == "utf-8":
+        cells.validate(full=True)
         return cells
     content = np.frombuffer(data.tobytes().decode(encoding).encode(), np.uint8)
     # Each byte has become one character, which starts with any byte but 10xxxxxx.
     starts = np.append(np.flatnonzero(content >> 6 != 2), len(content))
-    return _from_layout(content, starts[offsets], None)
+    return from_layout(content, starts[offsets], None)
 
 
 def as_column(parts: list[pa.Array]) -> pd.api.extensions.ExtensionArray:
     """Text for pandas, where an empty cell is missing."""
     layouts = map(layout, parts)
-    masked = [_from_layout(data, at, at[1:] > at[:-1]) for data, at in layouts]
+    masked = [from_layout(data, at, at[1:] > at[:-1]) for data, at in layouts]
     return pd.array(pa.chunked_array(masked, TEXT), dtype="str")
 
 
@@ -52,15 +60,15 @@ def _swapped(data: np.ndarray) -> np.ndarray:
 
 def with_decimal_commas(numbers: pa.Array) -> pa.Array:
     data, offsets = layout(numbers)
-    return _from_layout(_swapped(data), offsets, None)
+    return from_layout(_swapped(data), offsets, None)
 
 
 class NumericColumns(NamedTuple):
-    """`values` has a row for each column. `gaps` marks the cells that spell a missing value."""
+    """`values` has a row for each column. `has_gap` marks the rows that spell a missing value."""
 
     values: np.ndarray
     is_bare: np.ndarray
-    gaps: np.ndarray
+    has_gap: np.ndarray
     spellings: dict[int, set[str]]
 
 
@@ -76,7 +84,8 @@ def bare_numbers(columns: list[pa.Array], mark: str, may_be_codes: bool) -> Nume
     data, offsets = layout(cells)
     data = data if len(data) else np.zeros(1, np.uint8)
     is_empty = offsets[1:] == offsets[:-1]
-    gaps = (data[offsets[1:] - 1] - _ZERO > 9) & ~is_empty
+    endings = data[offsets[1:] - 1]
+    gaps = (endings - _ZERO > 9) & (endings != ord("f")) & ~is_empty  # Inf is a number
     is_bare, spellings = np.ones(len(columns), bool), {}
     for j in np.flatnonzero(gaps.reshape(shape).any(axis=1)).tolist():
         words = columns[j].filter(pa.array(gaps.reshape(shape)[j])).unique()[: len(MISSING_LABELS)]
@@ -92,11 +101,11 @@ def bare_numbers(columns: list[pa.Array], mark: str, may_be_codes: bool) -> Nume
         marked = np.searchsorted(offsets, marks, "right") - 1
         is_bare[marked[~gaps[marked]] // len(columns[0])] = False
     is_read = ~(is_empty | gaps).reshape(shape) & is_bare[:, None]
-    cells = _from_layout(_swapped(data) if mark == "," else data, offsets, is_read.ravel())
+    cells = from_layout(_swapped(data) if mark == "," else data, offsets, is_read.ravel())
     values = _floats(cells, is_bare)
     if may_be_codes:
         is_bare &= ~(np.abs(values) >= 2**53).any(axis=1)
-    return NumericColumns(values, is_bare, gaps.reshape(shape), spellings)
+    return NumericColumns(values, is_bare, gaps.reshape(shape).any(axis=0), spellings)
 
 
 def _floats(cells: pa.Array, is_bare: np.ndarray) -> np.ndarray:
@@ -106,7 +115,7 @@ def _floats(cells: pa.Array, is_bare: np.ndarray) -> np.ndarray:
     except pa.ArrowInvalid:
         if len(is_bare) == 1:
             is_bare[0] = False
-            return np.empty((1, len(cells)))
+            return np.zeros((1, len(cells)))
     half = len(is_bare) // 2
     cut = half * (len(cells) // len(is_bare))
     return np.vstack([_floats(cells[:cut], is_bare[:half]), _floats(cells[cut:], is_bare[half:])])

@@ -5,11 +5,13 @@ Columns of bare numbers are converted on the spot; all others stay text, for the
 
 import io
 import math
+import os
 import re
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import accumulate, islice
+from itertools import accumulate, groupby, islice
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,8 @@ from shrinkwood.tables.read.pieces import ParsedBlock, Splitter
 from shrinkwood.tables.text import MISSING_LABELS
 
 SMALLEST_FILE = 1 << 19
+# A smaller file is read before Numba would have loaded, let alone compiled.
+SMALLEST_SCANNED = 1 << 24
 # Where columns are many, a block is larger, or else each of them would be too short to pay.
 BLOCK_BYTES, _BYTES_PER_COLUMN, _LARGEST_BLOCK = 2 << 20, 1 << 12, 1 << 26
 _BLOCKS_PER_THREAD = 6
@@ -70,28 +74,36 @@ class BulkReader:
                 sorted({*js} - held.mixed) for js in (splitter.decimals, splitter.integers)
             )
             del held
-            splitter = replace(splitter, decimals=decimals, integers=integers, n_failures=0)
+            splitter = replace(splitter, decimals=decimals, integers=integers)
             yield from replace(self, splitter=splitter).grids(rows)
         else:
             pa.default_memory_pool().release_unused()
             yield held.grid(self.is_proven), True
 
     def _blocks(self, size: int, count: int) -> Iterator[ParsedBlock]:
-        """`count` pieces are split at a time, on threads, since Arrow frees Python's lock."""
-        tried = (
-            pair
-            for pieces in _batches(self.file.pieces(self.first_line, size), count)
-            for pair in zip(pieces, thread_map(self.splitter.split, pieces, n_jobs=-1), strict=True)
-        )
+        tried = self._split(size, count)
         line, n_bytes = self.first_line, self.file.path.stat().st_size
-        for piece, block in tried:
+        for span, block in tried:
             if block is None:
-                block = self._row_by_row(piece, (later for later, _ in tried), line)
+                later = (self.file.read(span) for span, _ in tried)
+                block = self._row_by_row(self.file.read(span), later, line)
             else:
                 block.lines += line
             line += block.n_lines
-            self.advance(len(piece) / n_bytes)
+            self.advance(len(span) / n_bytes)
             yield block
+
+    def _split(self, size: int, count: int) -> Iterator[tuple[range, ParsedBlock | None]]:
+        """`count` pieces at a time. Threads take turns to read one, and split it while cached."""
+        pieces, turn = self.file.pieces(self.first_line, size), threading.Lock()
+
+        def split_next(_: int) -> tuple[range, ParsedBlock | None] | None:
+            with turn:
+                span, piece = next(pieces, (range(0), b""))
+            return (span, self.splitter.split(piece)) if piece else None
+
+        while batch := [*filter(None, thread_map(split_next, range(count), n_jobs=-1))]:
+            yield from sorted(batch, key=lambda tried: tried[0].start)
 
     def _row_by_row(self, piece: bytes, later: Iterator[bytes], first_line: int) -> ParsedBlock:
         """The rows of `piece`, and of as many `later` ones as it takes to end with a whole row."""
@@ -126,9 +138,7 @@ class _BlockBuffer:
 
     def __init__(self, splitter: Splitter, expected_rows: float) -> None:
         self.splitter, self.n_rows = splitter, 0
-        # Integer columns stand apart, since their floats will be replaced.
-        self.groups = [splitter.decimals, splitter.integers]
-        self.numbers = [np.empty((len(js), int(1.1 * expected_rows))) for js in self.groups]
+        self.numbers = [np.empty((len(js), int(1.1 * expected_rows))) for js in splitter.groups]
         self.mixed: set[int] = set()
         self.blocks: list[ParsedBlock] = []
 
@@ -139,16 +149,13 @@ class _BlockBuffer:
                 self.numbers[i] = np.empty((len(earlier), 3 * self.n_rows // 2))
                 self.numbers[i][:, : starts[0]] = earlier[:, : starts[0]]
         thread_map(self._place, zip(blocks, starts, strict=True), n_jobs=-1)
-        self.blocks += [replace(block, numbers={}) for block in blocks]
+        self.blocks += [replace(block, numbers=[]) for block in blocks]
+        self.mixed.update(*(block.mixed for block in blocks))
 
     def _place(self, placed: tuple[ParsedBlock, int]) -> None:
         block, start = placed
-        for group, numbers in zip(self.groups, self.numbers, strict=True):
-            for j, place in zip(group, numbers[:, start : start + len(block.lines)], strict=True):
-                if j in block.numbers:
-                    place[:] = block.numbers[j]
-                else:
-                    self.mixed.add(j)
+        for numbers, values in zip(self.numbers, block.numbers, strict=True):
+            numbers[:, start : start + len(block.lines)] = values
 
     def grid(self, is_proven: bool) -> CellGrid:
         splitter, blocks = self.splitter, self.blocks
@@ -160,10 +167,17 @@ class _BlockBuffer:
             if splitter.keeps_text or j not in numeric
         }
         parts = [(cells, np.array([j])) for j, cells in texts.items() if j not in numeric]
-        for group, values in zip(map(np.array, self.groups), self.numbers, strict=True):
-            if kept := [i for i, j in enumerate(group) if j in numeric]:
-                values = values if len(kept) == len(group) else values[kept]
-                parts.append((values[:, : self.n_rows], group[kept]))
+        integers = {*splitter.integers}.difference(*(block.not_integers for block in blocks))
+        for group, numbers in zip(splitter.groups, self.numbers, strict=True):
+            start = 0
+            for (is_numeric, is_integer), run in groupby(
+                group, lambda j: (j in numeric, j in integers)
+            ):
+                positions = np.array([*run])
+                values = numbers[start : start + len(positions), : self.n_rows]
+                start += len(positions)
+                if is_numeric:
+                    parts.append((_as_integers(values) if is_integer else values, positions))
         cells = create_dataframe_from_blocks(parts, index, pd.RangeIndex(splitter.width))
         grid = CellGrid(cells, "line")
         grid.written = pd.DataFrame(texts, index, copy=False) if splitter.keeps_text else None
@@ -177,6 +191,13 @@ class _BlockBuffer:
             for j in numeric & block.spellings.keys():
                 grid.spellings.setdefault(j, set()).update(block.spellings[j])
         return grid
+
+
+def _as_integers(values: np.ndarray) -> np.ndarray:
+    """In place, a row at a time, for which NumPy needs no copy."""
+    integers = values.view(np.int64)
+    thread_map(lambda i: np.copyto(integers[i], values[i], "unsafe"), range(len(values)), n_jobs=-1)
+    return integers
 
 
 def in_bulk(
@@ -214,6 +235,10 @@ def in_bulk(
     splitter = Splitter(
         encoding, file.separator, len(columns), mark, trusted, decimals, integers, keeps_text
     )
+    if file.path.stat().st_size >= SMALLEST_SCANNED and "NUMBA_DISABLE_JIT" not in os.environ:
+        from shrinkwood.tables.read.scanner import scan
+
+        splitter.scan = scan
     row_bytes = len(columns) + sum(len("".join(cells)) for cells in rows) / len(rows)
     return BulkReader(file, header, body[0][0], row_bytes, splitter, proven, advance)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, groupby, islice
+from itertools import chain, filterfalse, groupby, islice
 from pathlib import Path
 from statistics import mode
 from typing import IO
@@ -29,6 +29,7 @@ _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be",
 SEPARATORS = "\t;|,"
 _QUOTED = re.compile(r'"(?<![^\s,;|]")(?:[^"\\]++|""|\\"(?![\s,;|])|\\)*+"')
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
+_AS_NEWLINES = bytes.maketrans(b',;|"\t\r', b"\n" * 6)
 _BLOCK = 1 << 17
 _LONGEST_CELL_LINES = 200
 # Stands for the separator of a file with one column, where a comma is part of the value.
@@ -83,8 +84,8 @@ class Delimited:
         has_newlines = next(_lines(self.path, self.encoding)).endswith("\n")
         return extends_ascii and has_newlines and bool(re.fullmatch("[\t!-~]", self.separator))
 
-    def pieces(self, line: int, size: int) -> Iterator[bytes]:
-        """From `line` on, whole lines. The last piece is long enough to hold any footnotes."""
+    def pieces(self, line: int, size: int) -> Iterator[tuple[range, bytes]]:
+        """Whole lines from `line` on, with their span. The last piece can hold any footnotes."""
         above = "".join(islice(_lines(self.path, self.encoding), line - 1))
         with self.path.open("rb") as stream:
             start = len(codecs.BOM_UTF8) * (stream.read(3) == codecs.BOM_UTF8)
@@ -96,8 +97,13 @@ class Delimited:
                 stream.seek(start)
                 piece = stream.read(length if start + length + size // 8 < end else -1)
                 piece += _rest_of_cell(piece, stream)
+                yield range(start, start + len(piece)), piece
                 start = stream.tell() if piece else end
-                yield piece
+
+    def read(self, span: range) -> bytes:
+        with self.path.open("rb") as stream:
+            stream.seek(span.start)
+            return stream.read(len(span))
 
 
 def _rest_of_cell(piece: bytes, stream: IO[bytes]) -> bytes:
@@ -168,9 +174,10 @@ def _encoding(path: Path, reading: Reading) -> str:
         )
     name = codecs.lookup(detected["encoding"]).name
     if name == "cp1252":
-        cells = dict.fromkeys(re.split(r'[,;|"\t\r\n]', sample.decode(name, "replace")))
-        shown = [cell.strip()[:40] for cell in cells if not cell.isascii()]
-        reading.note("encoding", encoding=name, values=shown[:4])
+        cells = sample.translate(_AS_NEWLINES).split(b"\n")
+        accented = islice(dict.fromkeys(filterfalse(bytes.isascii, cells)), 4)
+        shown = [cell.decode(name, "replace").strip()[:40] for cell in accented]
+        reading.note("encoding", encoding=name, values=shown)
     return "utf-8" if name == "ascii" else name
 
 

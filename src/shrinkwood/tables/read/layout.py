@@ -116,9 +116,11 @@ def find_header(
 def _later_header(rows: list[Row]) -> int:
     """The first row of distinct words that stands over a row of as many cells, with values."""
     for (number, cells), (_number, under) in pairwise(rows):
+        if any(map(is_value, map(text.as_text, cells))):
+            continue
         words = {text.as_text(cell) for cell in cells} - {""}
         is_wide = len(words) >= max(2, len(_filled(under)) - 1, len(_filled(cells)))
-        if is_wide and not any(map(is_value, words)) and any(map(is_value, under)):
+        if is_wide and any(map(is_value, under)):
             return number
     return 0
 

@@ -1,7 +1,10 @@
-"""Split one block of a text file into columns, with Arrow where it splits as `csv` would."""
+"""Split one block of a text file into columns, where that can be done as `csv` would do it."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import compress
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -9,23 +12,28 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from shrinkwood.tables.arrow_text import TEXT, bare_numbers, decoded
-from shrinkwood.tables.numbers import PLAIN_MISSING
 
-_NEWLINE, _QUOTE, _SPACE, _ZERO = b'\n" 0'
-_CACHED_BYTES = 1 << 17
+if TYPE_CHECKING:
+    from shrinkwood.tables.read.scanner import ScannedCells
+
+_NEWLINE, _QUOTE, _SPACE = b'\n" '
 
 
 @dataclass
 class ParsedBlock:
     """Some rows, with the `lines` on which they start. Columns are known by their positions.
 
+    `numbers` has a matrix for each of the splitter's groups, in which the rows of the `mixed`
+    columns mean nothing. `not_integers` are those of its `integers` with a gap or a fraction.
     The other fields are those of a `CellGrid`.
     """
 
     lines: np.ndarray
     n_lines: int
     texts: dict[int, pa.Array]
-    numbers: dict[int, np.ndarray] = field(default_factory=dict)
+    numbers: list[np.ndarray] = field(default_factory=list)
+    mixed: set[int] = field(default_factory=set)
+    not_integers: set[int] = field(default_factory=set)
     spellings: dict[int, set[str]] = field(default_factory=dict)
     with_gaps: list[np.ndarray] = field(default_factory=list)
     short: dict[int, int] = field(default_factory=dict)
@@ -36,7 +44,7 @@ class Splitter:
     """`decimals` and `integers`: the columns that start as bare numbers, with and without a mark.
 
     `is_trusted` says that the decimal `mark` also settles a later 1.250 among whole numbers. Arrow
-    converts both kinds until it fails, then only `decimals`, then none.
+    splits the blocks that `scan` declines.
     """
 
     encoding: str
@@ -47,79 +55,47 @@ class Splitter:
     decimals: list[int]
     integers: list[int]
     keeps_text: bool
-    n_failures: int = 0
+    scan: Callable[[bytes, str, int], "ScannedCells | None"] | None = None
+
+    @property
+    def groups(self) -> list[list[int]]:
+        return [group for group in (self.decimals, self.integers) if group]
 
     def split(self, piece: bytes) -> ParsedBlock | None:
         """None for lines that need the row-by-row reader. Lines are counted from 0."""
-        block, n_failures = None, self.n_failures
-        if n_failures < 2 and not self.keeps_text:
-            has_integers = self.integers and self.is_trusted and not n_failures
-            integers = self.integers if has_integers and not self._may_hold_codes(piece) else []
-            block = self._converted(piece, self.decimals + integers)
-            if block is None:
-                self.n_failures = 1 if integers else 2
-        block = block or self._parsed(piece, [])
-        return block and self.with_numbers(block)
-
-    def _may_hold_codes(self, piece: bytes) -> bool:
-        """Whether a cell may start as 01 does."""
-        for start in range(0, len(piece), _CACHED_BYTES):
-            data = np.frombuffer(piece, np.uint8)[start : start + _CACHED_BYTES + 2]
-            opens_cell = (data[:-2] <= _QUOTE) | (data[:-2] == ord(self.separator))
-            if (opens_cell & (data[1:-1] == _ZERO) & (data[2:] - _ZERO <= 9)).any():
-                return True
-        return re.match(rb"0\d", piece) is not None
-
-    def _converted(self, piece: bytes, floats: list[int]) -> ParsedBlock | None:
-        """A third faster than by way of text, but blind to how a number or a gap is spelt."""
-        if (block := self._parsed(piece, floats)) is None or not floats:
-            return block
-        blank = np.arange(len(block.lines))
-        for position, j in enumerate(floats):
-            column = block.texts.pop(j)
-            block.numbers[j] = values = column.to_numpy(zero_copy_only=False)
-            is_gap = np.isnan(values) if position < len(self.decimals) else ~(abs(values) < 2**53)
-            if np.count_nonzero(is_gap) > column.null_count:
-                return None
-            blank = blank[is_gap[blank]] if column.null_count else blank[:0]
-        for cells in block.texts.values() if len(blank) else ():
-            blank = blank[~pc.match_substring_regex(cells.take(blank), "[!-~]").to_numpy(False)]
-        return None if len(blank) and b"NA" in piece else block
-
-    def _parsed(self, piece: bytes, floats: list[int]) -> ParsedBlock | None:
-        names, has_quotes = list(map(str, range(self.width))), b'"' in piece
         try:
-            table = pyarrow.csv.read_csv(
-                pa.py_buffer(piece),
-                pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=len(piece) + 1, column_names=names
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.separator,
-                    quote_char=has_quotes and '"',
-                    newlines_in_values=has_quotes,
-                    ignore_empty_lines=False,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, TEXT)
-                    | {names[j]: pa.float64() for j in floats},
-                    decimal_point=self.mark,
-                    null_values=PLAIN_MISSING,
-                    check_utf8=self.encoding == "utf-8",
-                ),
-            )
-            columns = table.combine_chunks().to_batches()[0].columns
-            if self.encoding != "utf-8":
-                columns = [decoded(c, self.encoding) if c.type == TEXT else c for c in columns]
+            if self.scan and (cells := self.scan(piece, self.separator, self.width)):
+                return self.with_numbers(ParsedBlock(cells.lines(), cells.n_lines, {}), cells)
+            block = self._parsed(piece)
         except (pa.ArrowInvalid, UnicodeError):
             return None
+        return block and self.with_numbers(block)
+
+    def _parsed(self, piece: bytes) -> ParsedBlock | None:
+        names, has_quotes = list(map(str, range(self.width))), b'"' in piece
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(piece),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(piece) + 1, column_names=names
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator,
+                quote_char=has_quotes and '"',
+                newlines_in_values=has_quotes,
+                ignore_empty_lines=False,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
+        )
+        columns = (
+            decoded(c, self.encoding) for c in table.combine_chunks().to_batches()[0].columns
+        )
         block = ParsedBlock(np.arange(len(table)), len(table), dict(enumerate(columns)))
         return block if not has_quotes or self._has_sound_quotes(piece, block) else None
 
     def _has_sound_quotes(self, piece: bytes, block: ParsedBlock) -> bool:
         """Arrow accepts a quote that is never closed, and does not see one that follows a space."""
         data = np.frombuffer(piece, np.uint8)
-        texts = [cells for cells in block.texts.values() if cells.type == TEXT]
+        texts = block.texts.values()
         may_be_padded = b" " in piece and ((data[:-1] == _SPACE) & (data[1:] == _QUOTE)).any()
         if may_be_padded and any(pc.match_substring_regex(t, '^ +"').true_count for t in texts):
             return False
@@ -137,17 +113,34 @@ class Splitter:
             pc.match_substring_regex(pa.scalar(piece, pa.large_binary()), well_quoted).as_py()
         )
 
-    def with_numbers(self, block: ParsedBlock) -> ParsedBlock:
-        """Convert the columns that are bare numbers here too."""
-        for group in (self.decimals, self.integers):
-            if not group or group[0] in block.numbers:
-                continue
-            are_integers = group is self.integers
-            mark = "" if are_integers and not self.is_trusted else self.mark
-            read = bare_numbers([block.texts[j] for j in group], mark, may_be_codes=are_integers)
-            block.with_gaps.append(np.flatnonzero(read.gaps.any(axis=0)))
-            block.spellings |= {group[i]: words for i, words in read.spellings.items()}
-            block.numbers |= {group[i]: read.values[i] for i in np.flatnonzero(read.is_bare)}
-        if not self.keeps_text:
-            block.texts = {j: text for j, text in block.texts.items() if j not in block.numbers}
+    def with_numbers(self, block: ParsedBlock, cells: "ScannedCells | None" = None) -> ParsedBlock:
+        """Convert the columns that are bare numbers here too, from `cells` or else from text."""
+
+        def text(j: int) -> pa.Array:
+            if cells and j not in block.texts:
+                block.texts[j] = decoded(cells.text(j), self.encoding)
+            return block.texts[j]
+
+        def from_text(columns: list[int], mark: str, may_be_codes: bool) -> np.ndarray:
+            read = bare_numbers([*map(text, columns)], mark, may_be_codes)
+            block.with_gaps.append(np.flatnonzero(read.has_gap))
+            block.spellings |= {columns[i]: words for i, words in read.spellings.items()}
+            block.mixed.update(compress(columns, ~read.is_bare))
+            return read.values
+
+        for group in self.groups:
+            may_be_codes = group is self.integers
+            mark = "" if may_be_codes and not self.is_trusted else self.mark
+            if cells:
+                values, is_bare, has_gap, _ = cells.numbers(group, mark, may_be_codes)
+                block.with_gaps.append(np.flatnonzero(has_gap))
+                if unread := [*compress(group, ~is_bare)]:
+                    values[~is_bare] = from_text(unread, mark, may_be_codes)
+            else:
+                values = from_text(group, mark, may_be_codes)
+            block.numbers.append(values)
+            if may_be_codes:
+                block.not_integers = {*compress(group, (values != np.rint(values)).any(axis=1))}
+        converted = () if self.keeps_text else {*self.decimals, *self.integers}
+        block.texts = {j: text(j) for j in range(self.width) if j not in converted}
         return block
