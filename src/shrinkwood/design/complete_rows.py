@@ -14,7 +14,7 @@ from shrinkwood.design.design import Design
 from shrinkwood.design.formula.expressions import without_factor
 from shrinkwood.design.formula.transforms import rows_reading
 from shrinkwood.design.frames.table import Table
-from shrinkwood.design.frames.vectors import as_vector, at_rows
+from shrinkwood.design.frames.vectors import Vector, as_vector, at_rows
 from shrinkwood.design.left_side import LeftSide
 from shrinkwood.design.levels.absorbed import compacted
 from shrinkwood.design.response.kinds import Response, Task
@@ -58,29 +58,7 @@ def complete_rows(
     if not n and task != "unsupervised":
         raise NoRowsError(_("The table has no rows."))
     gaps = _gaps(design, columns, is_training)
-    never_filled = {name for offset in design.formula.offsets for name in offset.inputs()}
-    never_filled.update(design.formula.strata)
-    lacking = _by_column(
-        design,
-        {
-            name: gap
-            for name, gap in gaps.items()
-            if design.missing in ("drop", "refuse") or name in never_filled
-        },
-    )
-    for fixed, codes in zip(design.schema.absorbed, columns.absorbed, strict=True):
-        if len(codes) and codes.min() < 0:
-            lacking[fixed.name] = lacking.get(fixed.name, False) | (codes < 0)
-    if design.instruments and columns.instruments:
-        in_instruments = _gaps(design.instruments, columns.instruments, is_training)
-        for name, gap in _by_column(design.instruments, in_instruments).items():
-            lacking[name] = lacking.get(name, False) | gap
-    if lacking and design.missing == "refuse":
-        raise ShrinkwoodError(
-            "Column {name!r} has missing values (NaN). Pass missing='impute', or use a formula,"
-            " which leaves incomplete rows out.",
-            name=next(iter(lacking)),
-        )
+    lacking = _lacking_predictors(design, columns, gaps, is_training)
     left = None if task == "unsupervised" else LeftSide(design, table, y, n, task)
     given = {
         role: value for role, value in roles.given().items() if role not in ("panel", "survey")
@@ -116,15 +94,7 @@ def complete_rows(
                 n=n,
             )
         )
-    weights = {}
-    if "weights" in vectors:
-        ((name, prior),) = vectors.pop("weights").items()
-        weights["prior"] = coded_weights(at_rows(prior, complete), name)
-    if survey is not None:
-        weights["prior"] = survey.weights[complete]
-    if sample_weight is not None:
-        repeats = at_rows(as_vector(sample_weight, "sample_weight", n), complete)
-        weights["counts"] = coded_weights(repeats, "sample_weight")
+    weights = _weights_of(complete, vectors.pop("weights", {}), survey, sample_weight, n)
     positions = np.arange(len(complete)) if lacking else complete
     if weights:
         positions = np.flatnonzero(np.all([w > 0 for w in weights.values()], axis=0))
@@ -134,26 +104,10 @@ def complete_rows(
     rows = complete[positions] if weights else complete
     kept = rows if len(rows) < n else slice(None)
 
-    coded, arms, response = {"weights": weights.get("prior")}, None, Response()
     columns = columns if len(rows) == n else columns.take(rows)
-    absorbed = {fixed.name: k for k, fixed in enumerate(design.absorbed)}
-    for role, ways in vectors.items():
-        by_way = []
-        for name, values in ways.items():
-            if role == "treatment":
-                codes, arms = coded_treatment(at_rows(values, kept), name)
-            elif role == "cluster" and is_training and name in absorbed:  # already coded
-                k = absorbed[name]
-                codes = columns.absorbed[k]
-                codes = (
-                    codes if len(rows) == n else compacted(codes, design.absorbed[k].n_levels)[0]
-                )
-            else:
-                codes = coded_role(role, at_rows(values, kept), name)
-            by_way.append(codes)
-        coded[role] = by_way[0] if len(by_way) == 1 else np.array(by_way).T
-    if survey is not None:
-        coded = survey.roles_of(rows) | {k: v for k, v in coded.items() if k != "weights"}
+    coded, arms = _coded_roles(vectors, kept, design, columns, is_training)
+    coded = ({"weights": weights.get("prior")} if survey is None else survey.roles_of(rows)) | coded
+    response = Response()
     if left:
         design, response = left.read(kept, task, classes, weights.get("counts"))
     sample = Sample(
@@ -173,6 +127,81 @@ def complete_rows(
         dropped=dropped,
     )
     return sample, gaps
+
+
+def _lacking_predictors(
+    design: Design, columns: Columns, gaps: dict[str, np.ndarray], is_training: bool
+) -> dict[str, np.ndarray]:
+    """By column on the right of ~, the rows that it makes incomplete, as its gaps stay unfilled."""
+    never_filled = {name for offset in design.formula.offsets for name in offset.inputs()}
+    never_filled.update(design.formula.strata)
+    lacking = _by_column(
+        design,
+        {
+            name: gap
+            for name, gap in gaps.items()
+            if design.missing in ("drop", "refuse") or name in never_filled
+        },
+    )
+    for fixed, codes in zip(design.schema.absorbed, columns.absorbed, strict=True):
+        if len(codes) and codes.min() < 0:
+            lacking[fixed.name] = lacking.get(fixed.name, False) | (codes < 0)
+    if design.instruments and columns.instruments:
+        in_instruments = _gaps(design.instruments, columns.instruments, is_training)
+        for name, gap in _by_column(design.instruments, in_instruments).items():
+            lacking[name] = lacking.get(name, False) | gap
+    if lacking and design.missing == "refuse":
+        raise ShrinkwoodError(
+            "Column {name!r} has missing values (NaN). Pass missing='impute', or use a formula,"
+            " which leaves incomplete rows out.",
+            name=next(iter(lacking)),
+        )
+    return lacking
+
+
+def _weights_of(
+    rows: np.ndarray,
+    column: dict[str, Vector],
+    survey: SurveyDesign | None,
+    sample_weight: Any,
+    n: int,
+) -> dict[str, np.ndarray]:
+    """Those that were given, as "prior" and "counts". `column` holds any by its name."""
+    weights = {}
+    for name, prior in column.items():
+        weights["prior"] = coded_weights(at_rows(prior, rows), name)
+    if survey is not None:
+        weights["prior"] = survey.weights[rows]
+    if sample_weight is not None:
+        repeats = at_rows(as_vector(sample_weight, "sample_weight", n), rows)
+        weights["counts"] = coded_weights(repeats, "sample_weight")
+    return weights
+
+
+def _coded_roles(
+    vectors: dict[str, dict[str, Vector]],
+    kept: np.ndarray | slice,
+    design: Design,
+    columns: Columns,
+    is_training: bool,
+) -> tuple[dict[str, Any], list[str] | None]:
+    """By role, its values in the rows `kept`, which `columns` hold; and any treatment's arms."""
+    coded, arms = {}, None
+    absorbed = {fixed.name: k for k, fixed in enumerate(design.absorbed)}
+    for role, ways in vectors.items():
+        by_way = []
+        for name, values in ways.items():
+            if role == "treatment":
+                codes, arms = coded_treatment(at_rows(values, kept), name)
+            elif role == "cluster" and is_training and name in absorbed:  # already coded
+                codes = columns.absorbed[k := absorbed[name]]
+                if not isinstance(kept, slice):
+                    codes = compacted(codes, design.absorbed[k].n_levels)[0]
+            else:
+                codes = coded_role(role, at_rows(values, kept), name)
+            by_way.append(codes)
+        coded[role] = by_way[0] if len(by_way) == 1 else np.array(by_way).T
+    return coded, arms
 
 
 def _survey_design(roles: Roles, table: Table | None, sample_weight: Any) -> SurveyDesign | None:

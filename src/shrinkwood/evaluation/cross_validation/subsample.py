@@ -6,7 +6,7 @@ in which they are cut into files favours any.
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -122,56 +122,98 @@ def table_to_analyse(
     size = size or int(
         np.clip(SIZES.sample_cells // max(1, len(table.names)), *SIZES.sample_between)
     )
-    terms = read_formula(formula, table.names, roles.columns())
-    screen_piece = partial(_screen_piece, terms, Roles() if by_position else roles)
-    lengths, complete, usable, gaps = zip(*pieces.map(partial(_counted, screen_piece)), strict=True)
-    if sum(lengths) <= size:
-        frame = _joined(pieces.map(pd.DataFrame), np.arange(sum(lengths)))
-        frame.attrs = table.frame.attrs
-        return Table(frame)
-    refuse_lags(terms, _("a sample of the rows"))
-    if not sum(usable):
-        dropped = listed(sum(gaps, Counter[str]()) or roles.only("weights").columns())
-        raise ShrinkwoodError("No row is complete: each lacks one of {dropped}.", dropped=dropped)
-    for name in by_position:
-        raise ShrinkwoodError(
-            "This table is compared on a sample, so {name} cannot go by the position of its rows."
-            " Name a column for weights, groups or time, and give cv a number of folds.",
-            name=name,
+    sampler = _Sampler(formula, roles, task, independent, size, seed)
+    return sampler.draw(data, table, pieces, by_position, seeks_rare=is_comparison)
+
+
+@dataclass(frozen=True)
+class _Sampler:
+    """Draws `size` of the rows that `formula` can use."""
+
+    formula: str
+    roles: Roles
+    task: Task | None
+    independent: bool
+    size: int
+    seed: int
+
+    def draw(
+        self, data: Any, head: Table, pieces: Pieces, by_position: list[str], *, seeks_rare: bool
+    ) -> Table:
+        """`head` has the columns of `data`. `by_position` names the options that list its rows."""
+        roles, size = self.roles, self.size
+        terms = read_formula(self.formula, head.names, roles.columns())
+        screen = partial(_screen_piece, terms, Roles() if by_position else roles)
+        lengths, complete, usable, gaps = zip(*pieces.map(partial(_counted, screen)), strict=True)
+        if sum(lengths) <= size:
+            frame = _joined(pieces.map(pd.DataFrame), np.arange(sum(lengths)))
+            frame.attrs = head.frame.attrs
+            return Table(frame)
+        dropped = sum(gaps, Counter[str]())
+        self._check_drawable(terms, sum(usable), dropped, by_position)
+        ranked_rows = partial(
+            _usable_rows, screen, sum(usable), int(child_seeds(self.seed, 1, 1)[0])
         )
+        starts = [(np.cumsum(counts) - counts).tolist() for counts in (lengths, usable)]
 
-    shuffle_seed = int(child_seeds(seed, 1, 1)[0])
-    ranked_rows = partial(_usable_rows, screen_piece, sum(usable), shuffle_seed)
-    starts = [(np.cumsum(counts) - counts).tolist() for counts in (lengths, usable)]
+        def collect(choose: Any, merge: Any) -> _Rows:
+            return pieces.reduce(merge, partial(_chosen, ranked_rows, choose), *starts)
 
-    def collect(choose: Any, merge: Any) -> _Rows:
-        return pieces.reduce(merge, partial(_chosen, ranked_rows, choose), *starts)
-
-    rows = collect(partial(_lowest_ranks, size), _concatenated)
-    counts, draws_every_row = (sum(lengths), sum(complete), sum(usable)), sum(usable) <= size
-    if is_comparison and not draws_every_row:
-        drawn = Table(rows.frame)
-        drawn.origin = Origin(rows.positions, *counts, {})
-        screened = screen_related_rows(formula, drawn, roles, independent=independent)
-        kept = read_formula(screened.formula, drawn.names)
-        if rare := [_Quota.of(key, drawn, size) for key in _categorical_keys(kept, drawn, task)]:
-            choose = partial(_rows_for_quotas, rare, size)
+        rows = collect(partial(_lowest_ranks, size), _concatenated)
+        origin = Origin(rows.positions, sum(lengths), sum(complete), sum(usable), dict(dropped))
+        draws_every_row = origin.n_rows <= size
+        if seeks_rare and not draws_every_row and (quotas := self._quotas(rows, origin)):
+            choose = partial(_rows_for_quotas, quotas, size)
             rows = _concatenated([rows, collect(choose, partial(_best_of, choose))])
-    rows = rows.take(np.argsort(rows.positions))
-    rows = rows._replace(frame=_joined([rows.frame], rows.positions))
-    rows.frame.attrs = table.frame.attrs
-    analysed = (
-        Table(rows.frame) if draws_every_row else Subsample(rows, size, data, pieces, list(lengths))
-    )
-    analysed.origin = Origin(rows.positions, *counts, dict(sum(gaps, Counter[str]())))
-    # Refused here, since a model that reads the sample would name a row of the sample.
-    floats = analysed.frame.select_dtypes("floating").items()
-    if infinite := {label(name) for name, values in floats if np.isinf(values).any()}:
-        screened = screen_related_rows(formula, analysed, roles, independent=independent)
-        kept = read_formula(screened.formula, analysed.names, roles.columns())
-        for name in filter(infinite.__contains__, infer_schema(kept, analysed).numbers):
-            raise first_infinity(name, pieces, table.frame.attrs)
-    return analysed
+        rows = rows.take(np.argsort(rows.positions))
+        rows = rows._replace(frame=_joined([rows.frame], rows.positions))
+        rows.frame.attrs = head.frame.attrs
+        drawn = (
+            Table(rows.frame)
+            if draws_every_row
+            else Subsample(rows, size, data, pieces, [*lengths])
+        )
+        drawn.origin = origin._replace(positions=rows.positions)
+        self._refuse_infinities(drawn, pieces)
+        return drawn
+
+    def _check_drawable(
+        self, terms: Formula, n_usable: int, dropped: Counter[str], by_position: list[str]
+    ) -> None:
+        refuse_lags(terms, _("a sample of the rows"))
+        if not n_usable:
+            lacking = listed(dropped or self.roles.only("weights").columns())
+            raise ShrinkwoodError(
+                "No row is complete: each lacks one of {dropped}.", dropped=lacking
+            )
+        for name in by_position:
+            raise ShrinkwoodError(
+                "This table is compared on a sample, so {name} cannot go by the position of its"
+                " rows. Name a column for weights, groups or time, and give cv a number of folds.",
+                name=name,
+            )
+
+    def _screened_formula(self, drawn: Table) -> str:
+        screened = screen_related_rows(
+            self.formula, drawn, self.roles, independent=self.independent
+        )
+        return screened.formula
+
+    def _quotas(self, rows: _Rows, origin: Origin) -> list["_Quota"]:
+        drawn = Table(rows.frame)
+        drawn.origin = origin
+        terms = read_formula(self._screened_formula(drawn), drawn.names)
+        return [
+            _Quota.of(key, drawn, self.size) for key in _categorical_keys(terms, drawn, self.task)
+        ]
+
+    def _refuse_infinities(self, drawn: Table, pieces: Pieces) -> None:
+        """Here, since a model that reads the sample would name a row of the sample."""
+        floats = drawn.frame.select_dtypes("floating").items()
+        if infinite := {label(name) for name, values in floats if np.isinf(values).any()}:
+            terms = read_formula(self._screened_formula(drawn), drawn.names, self.roles.columns())
+            for name in filter(infinite.__contains__, infer_schema(terms, drawn).numbers):
+                raise first_infinity(name, pieces, drawn.frame.attrs)
 
 
 def _screen_piece(
