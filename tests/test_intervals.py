@@ -204,10 +204,9 @@ def test_under_even_noise_the_original_mean_is_duan_s_smearing(left, undo):
 def test_undoing_gives_the_column_back(left):
     data = table(300, 12)
     model = sw.Ridge(f"{left} ~ x").fit(data)
-    assert_allclose(
-        model.protocol.original_values(model.protocol.read_training(data).y),
-        data[model.protocol.original_name],
-    )
+    y = model.protocol.read_training(data).y
+    for undone in model.protocol.original_bounds(y, y):
+        assert_allclose(undone, data[model.protocol.original_name])
     assert np.isfinite(model.predict(data, scale="original")).all()
     inside = covered(model, data, model.protocol.original_name, scale="original")
     assert 0.85 < inside.mean() < 0.95

@@ -17,7 +17,7 @@ _MODES_TRIED = 21
 
 
 def normal_cloud(n: int, singular_values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Centred, uncorrelated normal columns, whose lengths are exactly `lengths`."""
+    """Centred, uncorrelated normal columns, whose lengths are exactly `singular_values`."""
     noise = rng.normal(size=(n, len(singular_values)))
     return np.linalg.qr(noise - noise.mean(axis=0))[0] * singular_values
 

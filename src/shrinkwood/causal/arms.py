@@ -14,7 +14,7 @@ from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.language import _
 
 _MOST_ARMS = 20
-_LEAST_UNITS = 5  # rows or clusters in each arm
+LEAST_UNITS = 5  # rows or clusters in each arm, for an effect
 
 
 def treatment_factor(treatment: object) -> Expression | None:
@@ -128,7 +128,7 @@ def checked_treatment(sample: Sample, name: str, *, takes_several: bool = False)
     values, frequencies = np.unique(w, return_counts=True)
     sides = [w == value for value in values] if labels else [w != values[frequencies.argmax()]]
     fewest = min(len(np.unique(units[side])) for side in sides)
-    if fewest < _LEAST_UNITS:
+    if fewest < LEAST_UNITS:
         unit = _("rows") if sample.cluster is None else _("clusters")
         raise ShrinkwoodError(
             "One arm of {name!r} has too few {unit} ({fewest}): an effect needs {least_units} in"
@@ -136,6 +136,6 @@ def checked_treatment(sample: Sample, name: str, *, takes_several: bool = False)
             name=name,
             unit=unit,
             fewest=fewest,
-            least_units=_LEAST_UNITS,
+            least_units=LEAST_UNITS,
         )
     return w

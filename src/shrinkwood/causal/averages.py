@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from shrinkwood.causal.arms import LEAST_UNITS
 from shrinkwood.causal.contrast import Contrast
 from shrinkwood.causal.scores import (
     Rows,
@@ -28,7 +29,6 @@ from shrinkwood.runtime.records import saved
 
 TARGETS = ("all", "treated", "overlap")
 COLUMNS = ["estimate", "std_error", "conf_low", "conf_high"]
-_LEAST_UNITS = 5  # rows or clusters of each arm, in a group
 _MOST_SCREENED = 50  # predictors
 _MOST_LEVELS = 10
 _SCREENING_ROWS = 10_000
@@ -203,7 +203,7 @@ def _rough_p_value(codes: np.ndarray, scores: np.ndarray, shares: np.ndarray) ->
     with np.errstate(all="ignore"):
         effects = np.bincount(codes, scores) / totals
         precisions = totals**2 / np.bincount(codes, (scores - shares * effects[codes]) ** 2)
-    kept = np.isfinite(precisions) & (sizes >= 4 * _LEAST_UNITS)
+    kept = np.isfinite(precisions) & (sizes >= 4 * LEAST_UNITS)
     if kept.sum() < 2:
         return 1.0
     gaps = effects[kept] - np.average(effects[kept], weights=precisions[kept])
@@ -217,7 +217,7 @@ def _has_comparison(contrast: Contrast, rows: np.ndarray) -> bool:
     if not len(units) or treatment.min() == treatment.max():
         return False
     sides = [units[treatment == arm] for arm in (0, 1)] if contrast.labels else [units]
-    return min(len(np.unique(side)) for side in sides) >= _LEAST_UNITS
+    return min(len(np.unique(side)) for side in sides) >= LEAST_UNITS
 
 
 def projection(contrasts: Sequence[Contrast], target: str, matrix: np.ndarray) -> Estimates:

@@ -13,7 +13,7 @@ from shrinkwood.estimator.conformal import effective_rows
 from shrinkwood.inference.descriptive import standardised_differences
 
 LARGE_DIFFERENCE = 0.1  # standard deviations (Austin 2009)
-_LEAST_PROPENSITY = 0.01
+_LEAST_PROPENSITY = 0.01  # as in DoubleML
 _ROUNDING = 1e-10
 _MOST_LEVELS = 30  # of a factor: the commonest
 _MOST_SPARSE = 200  # columns of a sparse table: the fullest
@@ -65,9 +65,14 @@ def balancing_weights(treated: np.ndarray, propensity: np.ndarray, target: str) 
     return np.abs(treated - propensity)
 
 
+def least_propensity(share: float) -> float:
+    """The bound on that of an arm with this share of the rows: lower if it has under a tenth."""
+    return min(_LEAST_PROPENSITY, share / 10)
+
+
 def away_from_zero(propensity: np.ndarray) -> np.ndarray:
     """Bounded as in DML's average over all rows, the only one that divides by it."""
-    return propensity.clip(min(_LEAST_PROPENSITY, propensity.mean() / 10))
+    return propensity.clip(least_propensity(propensity.mean()))
 
 
 def differences(predictors: Predictors, contrast: Contrast) -> pd.DataFrame:

@@ -19,10 +19,10 @@ from shrinkwood.runtime.parallel.threads import single_blas
 if TYPE_CHECKING:
     from shrinkwood.causal.effect_model import EffectModel
 
-Record = dict[str, pd.DataFrame]
+Checks = dict[str, pd.DataFrame]
 
 
-def recorded(sample: Sample, contrast: Contrast, is_within_units: bool) -> Record:
+def recorded(sample: Sample, contrast: Contrast, is_within_units: bool) -> Checks:
     """All that the checks need of the predictors, which a model does not keep.
 
     With fixed effects, only what varies within their levels can confound.
@@ -50,7 +50,7 @@ def chosen_target(model: "EffectModel", target: str | None) -> str:
     return target
 
 
-def balance(model: "EffectModel", record: Record, target: str | None) -> pd.DataFrame:
+def balance(model: "EffectModel", record: Checks, target: str | None) -> pd.DataFrame:
     target, table = chosen_target(model, target), record["balance"]
     table = table.drop(columns=list(TARGETS)).assign(after=table[target]).rename_axis("predictor")
     table.attrs["target"] = target
@@ -72,7 +72,7 @@ def require_one_contrast(model: "EffectModel") -> None:
 
 def sensitivity(
     model: "EffectModel",
-    record: Record,
+    record: Checks,
     target: str | None,
     level: float,
     strength: tuple[float, float] | None,

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.causal import arms, averages, overlap
+from shrinkwood.causal.balance import least_propensity
 from shrinkwood.causal.contrast import Contrast
 from shrinkwood.causal.effect_model import EffectModel
 from shrinkwood.causal.fixed_effects import UnitEffects
@@ -39,7 +40,6 @@ from shrinkwood.results.summary import Summary
 from shrinkwood.trees.cart.growing import Target
 from shrinkwood.trees.coding import code_sample
 
-_LEAST_PROPENSITY = 0.01  # as in DoubleML; less for an arm of under a tenth of the rows
 _REPEATS = (2_000, 5), (20_000, 3)  # up to so many rows or clusters, so many splits
 _BINS = 256
 _WEAK_INSTRUMENT = Note(
@@ -287,19 +287,12 @@ class DML(EffectModel):
             sampling=sampling,
         )
 
-    def _compare_arms(
-        self, sample: Sample, assigned: np.ndarray, labels: list[str], sampling: RowSampling
-    ) -> list[Contrast]:
-        """The scores use each row's mean prediction over the repeats, and add no variance for them.
-
-        In simulations their error already exceeds the estimate's spread, and DoubleML adds none.
-        """
-        name, outcome, count = self._treatment_name(), self._outcome_name(), len(labels)
-        within = [assigned == arm for arm in range(count)]
-        pairs = [within[0] | in_arm for in_arm in within[1:]]
-        overlaps = [
-            _overlap_of(sample, arm, rows, name, self.n_jobs) for arm, rows in enumerate(pairs, 1)
-        ]
+    def _arm_nuisances(
+        self, sample: Sample, labels: list[str], within: list[np.ndarray], pairs: list[np.ndarray]
+    ) -> list[Nuisance]:
+        """Each arm's outcome; then among each arm and the baseline, its propensity, and perhaps
+        their pooled outcome."""
+        name, outcome = self._treatment_name(), self._outcome_name()
         nuisances = [
             Nuisance(f"{outcome} where {name} = {arm}", "outcome", sample.y, rows)
             for arm, rows in zip(labels, within, strict=True)
@@ -312,12 +305,28 @@ class DML(EffectModel):
         # Robinson's own regression, where it is cheap; else the mean of the arms' predictions.
         if may_be_linear(learners_by_role(self.learner, ["outcome", "treatment"])["outcome"]):
             nuisances += [Nuisance(outcome, "outcome", sample.y, pair) for pair in pairs]
-        learned = self._learn(sample, assigned, nuisances)
+        return nuisances
+
+    def _compare_arms(
+        self, sample: Sample, assigned: np.ndarray, labels: list[str], sampling: RowSampling
+    ) -> list[Contrast]:
+        """The scores use each row's mean prediction over the repeats, and add no variance for them.
+
+        In simulations their error already exceeds the estimate's spread, and DoubleML adds none.
+        """
+        name, count = self._treatment_name(), len(labels)
+        within = [assigned == arm for arm in range(count)]
+        pairs = [within[0] | in_arm for in_arm in within[1:]]
+        overlaps = [
+            _overlap_of(sample, arm, rows, name, self.n_jobs) for arm, rows in enumerate(pairs, 1)
+        ]
+        learned = self._learn(sample, assigned, self._arm_nuisances(sample, labels, within, pairs))
         predicted = [fit.predicted for fit in learned]
         means, pair_propensities = predicted[:count], predicted[count : 2 * count - 1]
         pooled = predicted[2 * count - 1 :]
-        least = np.array([np.average(rows, weights=sampling.weights) / 10 for rows in within])
-        least = least.clip(max=_LEAST_PROPENSITY)[:, None]
+        least = np.array(
+            [[least_propensity(np.average(r, weights=sampling.weights))] for r in within]
+        )
         arm_propensities = _arm_propensities(np.array(pair_propensities))
         bounded = arm_propensities.clip(least, 1 - least[::-1] if count == 2 else 1)
 
@@ -344,9 +353,8 @@ class DML(EffectModel):
             w = pair * (treated - propensity)
             y = pair * (sample.y - pooled[arm - 1]) if pooled else residuals + w * effects
             # Robinson's regression, whose errors bias the effect where the arms overlap.
-            mixed = (1 - pair_propensity) * learned[0].by_repeat + pair_propensity * learned[
-                arm
-            ].by_repeat
+            of_baseline, of_arm = learned[0].by_repeat, learned[arm].by_repeat
+            mixed = (1 - pair_propensity) * of_baseline + pair_propensity * of_arm
             by_repeat = [pair * mixed, learned[count + arm - 1].by_repeat]
             std_error = ratio_and_error(w * y, sampling, w * w)[1]
             widened = self._allowing_for_learners(sampling, std_error, by_repeat, w * w)

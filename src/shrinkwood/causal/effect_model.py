@@ -307,7 +307,7 @@ class EffectModel(TreatmentModel):
         names = pd.Index(["Intercept", *sample.design.names], name="term")
         return self._qualified(slopes, names).table(level)
 
-    def _checks(self, data: Any, arm: Any) -> dict[str, pd.DataFrame]:
+    def _checks(self, data: Any, arm: Any) -> checks.Checks:
         contrast = self._contrast(arm)
         if data is not None:
             return checks.recorded(self._training_rows(data), contrast, self._is_within_units)

@@ -244,15 +244,8 @@ def study_effect(
     for name in [*roles, *by_columns(by)]:
         table.position(name)  # a typo should not wait for the fits
     unit = None if independent or cluster is not None else repeated_unit(formula, table, roles)
-    identifiers = [unit.column, *unit.identifiers] if unit else []
     dotted = set(read_formula(formula, table.names).variables()) - named_columns(formula)
-    # No control is set aside for its gaps: that would cost validity, and rows only precision.
-    formula, set_aside = screen(formula, table, [*roles, *identifiers])
-    set_aside += [
-        SetAside(name, "repeated identifier", table.series(name).nunique())
-        for name in identifiers[1:]
-        if name in dotted
-    ]
+    formula, set_aside = _screened(formula, table, roles, unit, dotted)
     if unit is not None:
         cluster = unit.column
         clustered = DML(formula, treatment=treatment, cluster=cluster, weights=weights)
@@ -262,11 +255,50 @@ def study_effect(
     shared: dict[str, Any] = {"treatment": treatment, "cluster": cluster, "weights": weights}
     shared |= {"random_state": seed, "n_jobs": n_jobs}
     dml = DML(formula, **shared, **learning).fit(table.frame)
+    target = _checked_target(dml, target, roles[0])
+    imputation, pooled, fits = plan_for(dml, table, seed), None, [dml]
+    if imputation is not None:
+        pooled = imputation.fit(_for_each_table(dml), table, n_jobs)
+        fits = cast(list[DML], pooled.models)
+    target = _shared_target(dml, fits, target)
+    forest, failure = _forest_beside(dml, table, target, shared)
+    return Study(
+        formula=formula,
+        table=table,
+        set_aside=set_aside,
+        dml=dml,
+        forest=forest,
+        forest_failure=failure,
+        target=target,
+        by=by,
+        cost=cost,
+        goal=goal,
+        unit=unit,
+        imputation=imputation,
+        pooled=pooled,
+    )
+
+
+def _screened(
+    formula: str, table: Table, roles: list[str], unit: Unit | None, dotted: set[str]
+) -> tuple[str, list[SetAside]]:
+    """No control is set aside for its gaps: that would cost validity, and rows only precision."""
+    identifiers = [unit.column, *unit.identifiers] if unit else []
+    formula, set_aside = screen(formula, table, [*roles, *identifiers])
+    return formula, set_aside + [
+        SetAside(name, "repeated identifier", table.series(name).nunique())
+        for name in identifiers[1:]
+        if name in dotted
+    ]
+
+
+def _checked_target(dml: DML, target: str | None, treatment: str) -> str | None:
+    """A page is about one contrast, and a slope has one target."""
     if len(dml.protocol.contrasts()) > 1:
         raise ShrinkwoodError(
             "A page compares two arms, but {name!r} has {count}. Keep the rows of two, or use"
             " DML in Python, which sets each against the baseline.",
-            name=roles[0],
+            name=treatment,
             count=len(dml.protocol.contrasts()) + 1,
         )
     if dml.protocol.contrast().labels is None:
@@ -275,38 +307,30 @@ def study_effect(
                 "This effect is an average {rows}, and not over all rows alike. Leave target out.",
                 rows=dml.protocol.whose_effect(target),
             )
-        target = target or "overlap"
-    imputation, pooled, fits = plan_for(dml, table, seed), None, [dml]
-    if imputation is not None:
-        pooled = imputation.fit(_for_each_table(dml), table, n_jobs)
-        fits = cast(list[DML], pooled.models)
-    # The pooled effect needs a target that most of its tables allow.
-    targets = sorted((chosen_target(fit, target) for fit in fits), key=TARGETS.index)
-    target = max(chosen_target(dml, target), targets[len(targets) // 2], key=TARGETS.index)
+        return target or "overlap"
+    return target
+
+
+def _shared_target(dml: DML, fits: list[DML], asked: str | None) -> str:
+    """The widest that the complete rows allow, and most of the `fits` to the filled tables."""
+    targets = sorted((chosen_target(fit, asked) for fit in fits), key=TARGETS.index)
+    target = max(chosen_target(dml, asked), targets[len(targets) // 2], key=TARGETS.index)
     dml.check_overlap(target)
+    return target
+
+
+def _forest_beside(
+    dml: DML, table: Table, target: str, settings: dict[str, Any]
+) -> tuple[CausalForest | None, str]:
+    """One fitted to the same rows, or else why there is none."""
     complete = table.frame.iloc[dml.protocol.training_rows(table.frame).rows]
     n_trees = next(count for most, count in _TREES if dml.n_rows_ <= most)
-    forest: CausalForest | None
     try:
-        forest, failure = CausalForest(formula, n_trees=n_trees, **shared).fit(complete), ""
+        forest = CausalForest(dml.formula, n_trees=n_trees, **settings).fit(complete)
         forest.check_overlap(target)
     except ShrinkwoodError as error:
-        forest, failure = None, str(error)
-    return Study(
-        formula,
-        table,
-        set_aside,
-        dml,
-        forest,
-        failure,
-        target,
-        by,
-        cost,
-        goal,
-        unit,
-        imputation,
-        pooled,
-    )
+        return None, str(error)
+    return forest, ""
 
 
 def _for_each_table(dml: DML) -> DML:

@@ -361,9 +361,6 @@ class ModelProtocol(DeclaredProtocol[M]):
     def response_task(self) -> Task:
         return self._model._response_task
 
-    def missing_policy(self) -> str:
-        return self._model._missing_policy()
-
     def named_roles(self) -> Roles:
         return self._model._named_roles()
 

@@ -341,10 +341,6 @@ class ConformalProtocol(ModelProtocol[M]):
         return self._model._interval_kinds
 
     @property
-    def default_interval_kind(self) -> str:
-        return self._model._default_interval_kind
-
-    @property
     def highest_level(self) -> float:
         return self._model._highest_level
 
@@ -359,9 +355,6 @@ class ConformalProtocol(ModelProtocol[M]):
     @property
     def original_name(self) -> str | None:
         return self._model._original_name
-
-    def original_values(self, values: np.ndarray) -> np.ndarray:
-        return self._model._original_values(values)
 
     def original_bounds(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._model._original_bounds(low, high)

@@ -21,12 +21,12 @@ class RowUncertainty(NamedTuple):
     """Of one factor's effect on each row.
 
     Attributes:
-        known, new: its variance given β, where the fit saw the row's level and where it did not.
+        seen, new: its variance given β, where the fit saw the row's level and where it did not.
         new_errors: those of `new`, errors by rows.
         loadings: how far the effect falls as each coordinate of β rises, rows by coordinates.
     """
 
-    known: np.ndarray
+    seen: np.ndarray
     new: np.ndarray
     new_errors: np.ndarray
     loadings: np.ndarray
@@ -81,17 +81,17 @@ class GroupEffects:
 
     def added(self, rows: Sample) -> np.ndarray:
         """To each row's linear predictor; 0 at a new level."""
-        z, places, is_known = self._read(rows)
-        return np.einsum("an,an->n", z, self.modes.take(places, axis=1)) * is_known
+        z, places, is_seen = self._read(rows)
+        return np.einsum("an,an->n", z, self.modes.take(places, axis=1)) * is_seen
 
     def uncertainty(self, rows: Sample) -> RowUncertainty:
-        z, places, is_known = self._read(rows)
-        known, new = z * is_known, z * ~is_known
+        z, places, is_seen = self._read(rows)
+        seen, new = z * is_seen, z * ~is_seen
         return RowUncertainty(
-            np.einsum("an,abn,bn->n", known, self.conditional.take(places, axis=2), known),
+            np.einsum("an,abn,bn->n", seen, self.conditional.take(places, axis=2), seen),
             np.sum((self.root.T @ new) ** 2, axis=0),
             np.einsum("ean,an->en", self.covariance_errors @ new, new),
-            np.einsum("pan,an->np", self.loadings.take(places, axis=2), known),
+            np.einsum("pan,an->np", self.loadings.take(places, axis=2), seen),
         )
 
     def table(self, design: Design, level: float) -> pd.DataFrame:

@@ -23,7 +23,7 @@ def bounds(fit: MixedFit, rows: Sample, eta: np.ndarray, level: float, of_respon
     family, covariance = fit.family, fit.covariance
     parts = [group.uncertainty(rows) for group in fit.groups]
     contrasts = fit.basis.of(dense(rows)) - sum(part.loadings for part in parts)
-    within = np.sum([part.known for part in parts], axis=0)
+    within = np.sum([part.seen for part in parts], axis=0)
     beyond = covariance.errors(contrasts) ** 2 + sum(part.new for part in parts)
     weights = 1.0 if rows.prior_weights is None else rows.prior_weights
     if isinstance(covariance, Satterthwaite):

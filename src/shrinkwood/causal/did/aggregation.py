@@ -22,7 +22,7 @@ from shrinkwood.numerics.products import gram
 _ALL_OF_IT = 1 - 1e-12
 
 
-class Cell(NamedTuple):
+class GroupTimeEffect(NamedTuple):
     """`start` and `period` are positions in the timeline; the counts are of units."""
 
     start: int
@@ -133,7 +133,7 @@ class Aggregation:
         self._clusters = sample.unit_clusters()
         n_units = len(self._adoption.units)
         self._size = n_units if self._clusters is None else int(self._clusters.max()) + 1
-        self.cells: list[Cell] = []
+        self.cells: list[GroupTimeEffect] = []
         self.unmatched: list[tuple[int, int]] = []
         self.is_used = np.zeros_like(self.is_seen)
         self.is_compared = np.zeros(n_units, bool)
@@ -186,7 +186,9 @@ class Aggregation:
             cell, error = self._by_cluster(fit, cohort, not_yet, treated.weights, controls.weights)
             since = int(ticks[period] - ticks[start])
             self.cells.append(
-                Cell(start, period, since, fit.estimate, error, *counts, fit.is_separated)
+                GroupTimeEffect(
+                    start, period, since, fit.estimate, error, *counts, fit.is_separated
+                )
             )
             self._by_since[since].add(fit.estimate, cell)
             if since >= 0:

@@ -83,13 +83,13 @@ def doubly_robust(treated: Arm, controls: Arm, covariates: np.ndarray) -> TwoByT
     odds = kept / (1 - kept) if kept[of_controls > 0].any() else 1.0
     shares = [part / part.sum() for part in (weights - of_controls, of_controls * odds)]
     means = [share @ residuals for share in shares]
-    pulls = [share * (residuals - mean) for share, mean in zip(shares, means, strict=True)]
+    by_arm = [share * (residuals - mean) for share, mean in zip(shares, means, strict=True)]
 
-    influence = pulls[0] - pulls[1]
+    influence = by_arm[0] - by_arm[1]
     influence -= of_controls * residuals * (X @ (bread @ ((shares[0] - shares[1]) @ X)))
     if not is_separated:
         information = gram(X, weights * propensities * (1 - propensities))
-        direction = np.linalg.lstsq(information, pulls[1] @ X, _NIL)[0]
+        direction = np.linalg.lstsq(information, by_arm[1] @ X, _NIL)[0]
         influence -= weights * (is_treated - propensities) * (X @ direction)
     leverages = of_controls * np.einsum("ij,ij->i", X @ bread, X)
     inflation = (1 - of_controls / of_controls.sum()) / np.maximum(1 - leverages, 1e-6)

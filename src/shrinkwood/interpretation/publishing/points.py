@@ -76,16 +76,16 @@ class Points(PrintsSummary):
         height = -(-len(cells) // across)
         cells += [[""] * (1 + len(names))] * (across * height - len(cells))
         lines = [[cell for row in cells[k::height] for cell in row] for k in range(height)]
-        strays = _(
+        about_errors = _(
             "On these {count:,} rows, the points stray from the model by {mean} on average, by"
             " under {q95} for 95% of them, and by {largest} at most.",
             count=len(self.rows),
             **{key: number(100 * e if is_risk else e, 2) for key, e in self.errors.items()},
         )
         if is_risk:
-            strays += " " + _("These are percentage points.")
+            about_errors += " " + _("These are percentage points.")
         by_total = ResultTable.from_rows([_("Total"), *names] * across, lines)
-        return Summary(title, [points, by_total, strays])
+        return Summary(title, [points, by_total, about_errors])
 
 
 def points_table(
