@@ -8,7 +8,7 @@ from scipy import sparse
 
 import shrinkwood as sw
 from shrinkwood.penalized.problems import row_problem
-from shrinkwood.penalized.solvers import spectrum
+from shrinkwood.penalized.solvers import choice, spectrum
 from tests.penalized.problems import simulate, spread, violation
 from tests.support import small_table
 
@@ -147,3 +147,21 @@ def test_df_of_other_families_runs_from_nothing_to_every_coefficient(family):
 def test_impossible_requests_are_named(formula, settings, message):
     with pytest.raises(sw.ShrinkwoodError, match=message):
         sw.Ridge(formula, **settings).fit(small_table())
+
+
+@pytest.mark.parametrize("settings", [{}, {"standardize": False}, {"keep": [0, 5]}])
+def test_levels_of_equal_size_are_decomposed_together(settings, monkeypatch):
+    """The same dummies as a dense matrix go through one plain decomposition."""
+    monkeypatch.setattr(choice, "_QUICKLY_DECOMPOSED", 10)
+    rng = np.random.default_rng(0)
+    codes, numbers = rng.integers(150, size=400), rng.normal(size=(400, 3))
+    X = np.column_stack([numbers[:, :2], np.eye(150)[codes][:, 1:], numbers[:, 2]])
+    y = numbers.sum(axis=1) + rng.normal(size=150)[codes] + rng.normal(size=400)
+    expected, sizes = sw.Ridge(**settings).fit(X, y), []
+    eigh = np.linalg.eigh
+    monkeypatch.setattr(np.linalg, "eigh", lambda gram: sizes.append(len(gram)) or eigh(gram))
+    model = sw.Ridge(**settings).fit(sparse.csr_array(X), y)
+    assert 0 < max(sizes) < 100
+    assert_allclose(model.path_, expected.path_, rtol=1e-7)
+    assert_allclose(model.posterior(), expected.posterior(), rtol=1e-7, atol=1e-12)
+    assert_allclose(model.shrinkage(), expected.shrinkage(), rtol=1e-7)

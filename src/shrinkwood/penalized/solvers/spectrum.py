@@ -19,6 +19,8 @@ from scipy import sparse
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.penalized.solvers.arrays import FitArrays
 from shrinkwood.penalized.solvers.columns import ScaledColumns
+from shrinkwood.penalized.solvers.deflation import Deflation, deflate
+from shrinkwood.penalized.solvers.descent import sparse_products
 from shrinkwood.penalized.solvers.loss import Loss, weighted_gram
 from shrinkwood.penalized.solvers.path import Path, Penalty, unit_of
 from shrinkwood.runtime.parallel.interrupts import interruptible
@@ -90,6 +92,8 @@ class Primal(Spectrum):
 
     The columns of `directions` D, unpenalised first, make D'X'XD/n = diag(1, ..., 1, values). With
     `target` t = D'X'y/n, the solution is b = D·t/(1, ..., 1, values + lam).
+
+    With a `deflation`, the products are those of its basis, and D lacks the directions left out.
     """
 
     def __init__(
@@ -99,9 +103,12 @@ class Primal(Spectrum):
         std: np.ndarray,
         penalty: Penalty,
         intercept: bool,
+        deflation: Deflation | None = None,
     ) -> None:
         unit = unit_of(std)
         l1, l2 = penalty.weights(std, unit)
+        if deflation is not None:
+            l1, l2 = l1[deflation.sources], l2[deflation.sources]
         free, shrunk = np.flatnonzero((l1 == 0) & (l2 == 0)), np.flatnonzero((l1 == 0) & (l2 > 0))
         values, vectors = _eigendecompose(products[free][:, free])
         basis = vectors[:, values > 0] / np.sqrt(values[values > 0])
@@ -117,15 +124,23 @@ class Primal(Spectrum):
             vectors = vectors.T * prior_sd[:, None]
 
         self.n_free = basis.shape[1]
-        directions = np.zeros((len(unit), self.n_free + len(shrunk)))
+        directions = np.zeros((len(l1), self.n_free + len(shrunk)))
         directions[free] = np.concatenate([basis, -basis @ overlap @ vectors], axis=1)
         directions[shrunk, self.n_free :] = vectors
-        self.directions = directions / unit[:, None]
         self.target, self.total = products[-1, :-1] @ directions, products[-1, -1]
-        self.centre, self.intercept = centre, intercept
+        self.centre, self.intercept, self.deflation = centre, intercept, deflation
+        self.direction_values = self.values
+        if deflation is not None:
+            directions = deflation.basis @ directions
+            self.deflated_squares = deflation.squares / unit[:, None] ** 2
+            repeated = deflation.values.repeat(deflation.counts)
+            self.values = np.sort(np.append(self.values, repeated))[::-1]
+        self.directions = directions / unit[:, None]
 
     def _inverse_eigenvalues(self, lams: np.ndarray) -> np.ndarray:
-        return np.concatenate([np.ones((self.n_free, len(lams))), _inverse(self.values, lams)])
+        return np.concatenate(
+            [np.ones((self.n_free, len(lams))), _inverse(self.direction_values, lams)]
+        )
 
     def path(self, lams: np.ndarray) -> Path:
         return Path.through(
@@ -141,13 +156,12 @@ class Primal(Spectrum):
     def left_out(
         self, lams: np.ndarray, weight: float, over_rows: OverRows, kept: LeftOut | None
     ) -> np.ndarray:
-        inverses = self._inverse_eigenvalues(lams)
-        return over_rows(partial(self._left_out_sums, inverses, weight, kept)) / weight
+        return over_rows(partial(self._left_out_sums, lams, weight, kept)) / weight
 
     def _left_out_sums(
-        self, inverses: np.ndarray, weight: float, kept: LeftOut | None, arrays: FitArrays
+        self, lams: np.ndarray, weight: float, kept: LeftOut | None, arrays: FitArrays
     ) -> np.ndarray:
-        sums = np.zeros((2, inverses.shape[1]))
+        sums, inverses = np.zeros((2, len(lams))), self._inverse_eigenvalues(lams)
         fits = inverses * self.target[:, None]
         for rows in row_blocks(len(arrays.y), 256 + 30_000 // sum(inverses.shape)):
             X = arrays.X[rows]
@@ -161,6 +175,9 @@ class Primal(Spectrum):
             scores *= scores
             # 1 − leverage, over the row's share of the weight.
             leverage_gap = scores @ inverses
+            if self.deflation is not None:
+                deflated_scores = (X * X) @ self.deflated_squares
+                leverage_gap += deflated_scores @ _inverse(self.deflation.values, lams)
             np.subtract(
                 (weight / weights - self.intercept)[:, None], leverage_gap, out=leverage_gap
             )
@@ -181,9 +198,12 @@ class Primal(Spectrum):
         return sums
 
     def variances(self, lam: float) -> np.ndarray:
-        variances = np.concatenate([np.ones(self.n_free), 1 / (self.values + lam)])
+        variances = np.concatenate([np.ones(self.n_free), 1 / (self.direction_values + lam)])
         at_origin = self.intercept + (self.centre[:-1] @ self.directions) ** 2 @ variances
-        return np.append(at_origin, self.directions**2 @ variances)
+        of_slopes = self.directions**2 @ variances
+        if self.deflation is not None:
+            of_slopes += self.deflated_squares @ (1 / (self.deflation.values + lam))
+        return np.append(at_origin, of_slopes)
 
 
 def _column_blocks(m: int, n: int) -> list[slice]:
@@ -315,9 +335,20 @@ def _decompose(columns: ScaledColumns, loss: Loss, penalty: Penalty, intercept: 
             " columns with keep."
         )
     weights, y = loss.weights[0], loss.y[0]
-    raw = np.empty((m + 1, m + 1))
-    raw[:m, :m] = weighted_gram(columns.values, weights)
-    raw[m] = raw[:, m] = np.append(columns.values @ (weights * y), weights @ y**2)
-    mean = raw[0, 1:] * intercept
-    centre = np.append(columns.centre, columns.y_centre) + mean * np.append(columns.unit, 1)
-    return Primal(raw[1:, 1:] - np.outer(mean, mean), centre, columns.std, penalty, intercept)
+    borders = (columns.values @ np.column_stack([weights, weights * y]))[1:]
+    means = np.append(borders[:, 0], weights @ y) * intercept
+    centre = np.append(columns.centre, columns.y_centre) + means * np.append(columns.unit, 1)
+    deflation = None
+    if columns.is_sparse:
+        gram = sparse_products(columns.values[1:], weights)
+        l1, l2 = penalty.weights(columns.std, columns.unit)
+        deflation = deflate(gram, borders, l2 * (l1 == 0))
+        if deflation is not None:
+            gram, borders = deflation.basis.T @ gram @ deflation.basis, deflation.basis.T @ borders
+            means = np.append(borders[:, 0] * intercept, means[-1])
+        gram = gram.toarray()
+    else:
+        gram = weighted_gram(columns.values[1:], weights)
+    products = np.block([[gram, borders[:, 1:]], [borders[:, 1], weights @ y**2]])
+    products -= np.outer(means, means)
+    return Primal(products, centre, columns.std, penalty, intercept, deflation)
