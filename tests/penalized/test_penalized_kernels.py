@@ -66,7 +66,7 @@ def test_descent_meets_the_optimality_conditions_from_any_start(family, form):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize(("n", "p", "fits"), [(7, 3, 1), (128, 4, 3), (301, 9, 5)])
+@pytest.mark.parametrize(("n", "p", "fits"), [(7, 3, 1), (128, 4, 3), (301, 9, 7)])
 def test_gradients_and_hessians(family, n, p, fits):
     rng = np.random.default_rng(n)
     X, y = simulate(family, n, p)
@@ -87,9 +87,12 @@ def test_gradients_and_hessians(family, n, p, fits):
     order = np.arange(fits)[::-1].copy()
     expected = [gradient(coefs[i], fit) for i, fit in enumerate(order)]
     assert_allclose(loss.gradients(coefs, order), expected, rtol=1e-10, atol=1e-12)
+    single = 1e-5 * np.abs(expected).max()
+    assert_allclose(loss.gradients(coefs, order, rough=True), expected, atol=single)
     steps = 1e-5 * np.eye(coefs.shape[1])
     change = [(gradient(coefs[0] + s, 0) - gradient(coefs[0] - s, 0)) / 2e-5 for s in steps]
     assert_allclose(loss.hessian(coefs[0], 0), change, rtol=1e-6, atol=1e-8)
+    assert_allclose(loss.rounded.hessian(coefs[0], 0), change, atol=1e-5 * np.abs(change).max())
 
 
 def test_every_input_form_shares_one_compilation():

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import LeaveOneOut, TimeSeriesSplit
 
@@ -260,3 +261,55 @@ def test_stopping_once_rare_levels_overfit_keeps_the_best_penalty(kind):
     full_grid = kind("y ~ x + g", family="logit", cv=3, lam=further).fit(data)
     assert short.lam_ == pytest.approx(full_grid.lam_)
     assert_allclose(short.path_["cv_mean"], full_grid.path_["cv_mean"][: len(lams)], rtol=1e-3)
+
+
+@pytest.mark.parametrize("share", [0.9, 0.5])
+def test_each_fold_fills_a_factor_with_its_commonest_level(share):
+    """With even shares, that level is not the same in all the folds."""
+    rng = np.random.default_rng(0)
+    g = rng.permutation(np.where(np.arange(60) < 60 * share, "a", "b")).astype(object)
+    data = pd.DataFrame({"g": g, "x": rng.normal(size=60), "y": rng.normal(size=60) + (g == "a")})
+    data.loc[[*np.flatnonzero(g == "a")[:3], *np.flatnonzero(g == "b")[:3]], "g"] = None
+    folds, errors = interleaved_folds(60, 3), np.empty(60)
+    model = sw.Lasso("y ~ g + x", missing="impute", lam=LAMS, cv=folds)
+    loss = model.fit(data).path_["cv_mean"].iloc[-1]
+    for train, test in folds:
+        fit = model.set_params(lam=LAMS[-1]).fit(data.iloc[train])
+        errors[test] = (data["y"].iloc[test] - fit.predict(data.iloc[test])) ** 2
+    assert loss == pytest.approx(errors.mean(), rel=1e-9)
+
+
+def fitted_inside_a_fold(model, X, y):
+    return clone(model).protocol.fit_sample(model.protocol.read_training(X, y))
+
+
+@pytest.mark.parametrize("family", ["logit", "poisson", "multinomial"])
+@pytest.mark.parametrize("kind", [sw.Lasso, sw.Ridge])
+def test_a_fit_inside_a_fold_finds_the_same_penalty_on_a_shorter_path(family, kind):
+    X, y = simulate(family, 400, 25, correlation=0.2)
+    model = kind(family=family, cv=5)
+    inner = fitted_inside_a_fold(model, X, y)
+    assert len(inner.path_) < len(model.fit(X, y).path_) == 100
+    assert inner.lam_ == model.lam_
+    assert_allclose(inner.coef_, model.coef_, atol=1e-7)
+
+
+@pytest.mark.parametrize("kind", [sw.Lasso, sw.Ridge])
+def test_a_fit_inside_a_fold_goes_past_a_rise_to_reach_a_hidden_contrast(kind):
+    rng = np.random.default_rng(0)
+    X, contrast = rng.normal(size=(400, 20)), rng.normal(size=400)
+    X[:, 1] = X[:, 0] + 0.03 * contrast
+    y = 1 * (2 * contrast + X[:, 2] + rng.logistic(size=400) > 0)
+    model = kind(family="logit", cv=5)
+    inner = fitted_inside_a_fold(model, X, y)
+    assert inner.lam_ == pytest.approx(model.fit(X, y).lam_)
+    assert inner.coef_[1] > 30
+
+
+@pytest.mark.parametrize("family", ["logit", "poisson", "multinomial"])
+def test_a_path_in_single_precision_is_optimal_despite_aliased_columns(family):
+    X, y = simulate(family, 1500, 18, correlation=0.9)
+    X = np.column_stack([X, X[:, 0], X[:, 1] + X[:, 2]])
+    y = y + (y == 2) * (X[:, 3] > 0) if family == "multinomial" else y  # an even number of classes
+    model = sw.Lasso(family=family, cv=3).fit(X, y)
+    assert max(violation(model, X, y, at=at) for at in range(1, 70, 4)) < 2e-3

@@ -27,8 +27,9 @@ _CODES: dict[type[Family], int] = {
     Multinomial: _MULTINOMIAL,
 }
 
-# The tiles of `add_gradients`: its blocks of rows, their strips, and the fits taken at once.
-BLOCK, STRIP, FITS_PER_TILE = 128, 2 * LANES, 3
+# The tiles of `add_gradients`: its blocks of rows, their strips of one float32 vector, and the fits
+# taken at once, whose running sums fill the registers of AVX2.
+BLOCK, STRIP, FITS_PER_TILE = 128, 2 * LANES, 6
 
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
 _ROOT_HALF, _NORMAL_PEAK = math.sqrt(0.5), 1 / math.sqrt(2 * math.pi)
@@ -115,7 +116,7 @@ def differentiate(
 class Tiled(NamedTuple):
     """Rows cut into blocks, padded with rows of no weight. The first axis counts blocks."""
 
-    values: np.ndarray  # then strips × columns × rows of a strip, flat; an even number of columns
+    values: np.ndarray  # in float32: then strips × columns × rows of a strip, flat
     y: np.ndarray
     weights: np.ndarray
     offset: np.ndarray
@@ -125,7 +126,10 @@ class Tiled(NamedTuple):
 def add_gradients(
     code: int,
     coefs: np.ndarray,
+    intercepts: np.ndarray,
+    in_use: np.ndarray,
     fits: np.ndarray,
+    rounded: np.ndarray,
     eta: np.ndarray,
     curvature: np.ndarray,
     totals: np.ndarray,
@@ -134,56 +138,54 @@ def add_gradients(
     weights: np.ndarray,
     offsets: np.ndarray,
 ) -> None:
-    """Add the gradient at each row of `coefs` to `totals`, which is coefs × (columns · lanes).
+    """Add the gradient at each row of `coefs` to `totals`, which is coefs × (columns · strip).
 
-    Both matrix products use a block while it is in the cache, which BLAS cannot do, and which
-    makes this three times faster. `coefs` is padded to a multiple of `FITS_PER_TILE` rows; `eta`
-    and `curvature` are scratch, and the last four arrays are those of `Tiled`.
+    Both matrix products use a block while it is in the cache, which BLAS cannot do. They are in
+    float32, and the first reads only the columns `in_use`; the `intercepts` keep all their digits.
+    `coefs` is padded to a multiple of `FITS_PER_TILE` rows. `rounded`, `eta` and `curvature` are
+    scratch, and the last four arrays are those of `Tiled`.
     """
     count, m = coefs.shape
-    coef, etas, sums = as_pointer(coefs), as_pointer(eta), as_pointer(totals)
+    coef, rows, sums = as_pointer(coefs), as_pointer(rounded), as_pointer(totals)
+    zero = broadcast(np.float32(0))
     for block in range(len(tiles)):
         values, offset = as_pointer(tiles)[block], as_pointer(offsets)[block]
         for i in range(0, BLOCK, STRIP):
-            for f in range(0, count, FITS_PER_TILE):
-                a0, a1 = b0, b1 = c0, c1 = _load_pair(offset, i)
-                for j in range(m):
-                    x0, x1 = _load_pair(values, i * m + j * STRIP)
-                    a, b, c = (
-                        broadcast(coef[f][j]),
-                        broadcast(coef[f + 1][j]),
-                        broadcast(coef[f + 2][j]),
-                    )
-                    a0, b0, c0 = a0 + x0 * a, b0 + x0 * b, c0 + x0 * c
-                    a1, b1, c1 = a1 + x1 * a, b1 + x1 * b, c1 + x1 * c
-                _store_pair(etas[f], i, a0, a1)
-                _store_pair(etas[f + 1], i, b0, b1)
-                _store_pair(etas[f + 2], i, c0, c1)
+            for k in range(0, count, FITS_PER_TILE):
+                a = b = c = d = e = f = zero
+                for place in range(len(in_use)):
+                    j = as_pointer(in_use)[place]
+                    x = load(values, i * m + j * STRIP)
+                    a, b, c = a + x * coef[k][j], b + x * coef[k + 1][j], c + x * coef[k + 2][j]
+                    d, e, f = d + x * coef[k + 3][j], e + x * coef[k + 4][j], f + x * coef[k + 5][j]
+                _store_six(rows, k, i, (a, b, c, d, e, f))
 
+        for k in range(len(intercepts)):
+            for i in range(BLOCK):
+                as_pointer(eta)[k][i] = rows[k][i] + offset[i] + as_pointer(intercepts)[k]
         differentiate(code, eta, y[block], weights[block], fits, curvature)
+        for k in range(len(intercepts)):
+            for i in range(BLOCK):
+                rows[k][i] = as_pointer(eta)[k][i]
 
-        for j in range(0, m, 2):
-            for f in range(0, count, FITS_PER_TILE):
-                a0, a1 = _load_pair(sums[f], j * LANES)
-                b0, b1 = _load_pair(sums[f + 1], j * LANES)
-                c0, c1 = _load_pair(sums[f + 2], j * LANES)
-                for i in range(0, BLOCK, LANES):
-                    cell = (i - i % STRIP) * m + j * STRIP + i % STRIP
-                    x0, x1 = load(values, cell), load(values, cell + STRIP)
-                    a, b, c = load(etas[f], i), load(etas[f + 1], i), load(etas[f + 2], i)
-                    a0, b0, c0 = a0 + x0 * a, b0 + x0 * b, c0 + x0 * c
-                    a1, b1, c1 = a1 + x1 * a, b1 + x1 * b, c1 + x1 * c
-                _store_pair(sums[f], j * LANES, a0, a1)
-                _store_pair(sums[f + 1], j * LANES, b0, b1)
-                _store_pair(sums[f + 2], j * LANES, c0, c1)
-
-
-@inline
-def _load_pair(vector: Pointer, position: int) -> tuple[Any, Any]:
-    return load(vector, position), load(vector, position + LANES)
+        for k in range(0, count, FITS_PER_TILE):
+            for j in range(0, m * STRIP, STRIP):
+                a, b, c = load(sums[k], j), load(sums[k + 1], j), load(sums[k + 2], j)
+                d, e, f = load(sums[k + 3], j), load(sums[k + 4], j), load(sums[k + 5], j)
+                for i in range(0, BLOCK, STRIP):
+                    x = load(values, i * m + j)
+                    a, b = a + x * load(rows[k], i), b + x * load(rows[k + 1], i)
+                    c, d = c + x * load(rows[k + 2], i), d + x * load(rows[k + 3], i)
+                    e, f = e + x * load(rows[k + 4], i), f + x * load(rows[k + 5], i)
+                _store_six(sums, k, j, (a, b, c, d, e, f))
 
 
 @inline
-def _store_pair(vector: Pointer, position: int, first: Any, second: Any) -> None:
-    store(vector, position, first)
-    store(vector, position + LANES, second)
+def _store_six(rows: Pointer, first: int, position: int, vectors: tuple[Any, ...]) -> None:
+    a, b, c, d, e, f = vectors
+    store(rows[first], position, a)
+    store(rows[first + 1], position, b)
+    store(rows[first + 2], position, c)
+    store(rows[first + 3], position, d)
+    store(rows[first + 4], position, e)
+    store(rows[first + 5], position, f)

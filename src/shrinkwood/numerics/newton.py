@@ -43,8 +43,8 @@ def newton_iterates(
 
     Args:
         rounding: a rise in the deviance that may be rounding error, beside its own last digits.
-        frozen: no step is taken along a direction with less information than this.
-        ties: the matrix from the free parameters, those of g and I, to all of θ.
+        least_information: no step is taken along a direction with less information than this.
+        expansion: the matrix from the free parameters, those of g and I, to all of θ.
         trusted_share: from θ and a step, how much of it to try first.
     """
     theta, step, lowest = start, start, np.inf  # a start that overflows shrinks towards 0
@@ -63,6 +63,21 @@ def newton_iterates(
         yield Iterate(theta, float(deviance), information, step, float(direction @ gradient))
         step = step if trusted_share is None else trusted_share(theta, step) * step
         theta = theta + step
+
+
+def bfgs_update(
+    hessian: np.ndarray, step: np.ndarray, change: np.ndarray, least_ratio: float
+) -> bool:
+    """Correct `hessian`, in place, by the gradient's `change` along a `step`; True if it did.
+
+    It does not where the loss curved less than `least_ratio` times what the Hessian predicted.
+    """
+    predicted = hessian @ step
+    if not change @ step > least_ratio * (predicted @ step) > 1e-20:
+        return False
+    pair = np.stack([change, predicted])
+    hessian += pair.T * ([1, -1] / (pair @ step)) @ pair
+    return True
 
 
 def _exceeds(information: np.ndarray, least: float) -> bool:

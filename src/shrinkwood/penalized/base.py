@@ -32,6 +32,8 @@ from shrinkwood.penalized.problems.interface import TrainingSet
 from shrinkwood.penalized.problems.row_problem import RowProblem
 from shrinkwood.penalized.results import PathResults
 from shrinkwood.penalized.settings import given_lams, penalty_factors
+from shrinkwood.penalized.solvers.choice import SolverKind
+from shrinkwood.penalized.solvers.newton import TUNING_ONLY
 from shrinkwood.penalized.solvers.path import Path, Penalty
 from shrinkwood.penalized.tuning.cv_path import (
     CrossValidation,
@@ -42,12 +44,15 @@ from shrinkwood.penalized.tuning.cv_path import (
 )
 from shrinkwood.penalized.tuning.lam_scale import LAM_SCALES, UserScale, rss_per_mean
 from shrinkwood.penalized.tuning.search import (
-    GRID_SIZE,
+    EXTENSION,
+    EarlyStop,
     automatic_grid,
+    by_batches,
     extended,
+    is_overfit,
+    is_past_best,
     lam_where,
     overshot_limit,
-    until_overfit,
 )
 from shrinkwood.penalized.tuning.separation import separating_columns, supported_length
 from shrinkwood.resampling.folds import CV, make_folds
@@ -78,6 +83,8 @@ class Penalized(PathResults):
         "Fit it in memory, and leave the penalty to cross-validation or give lam a grid."
     )
 
+    _is_final = False
+
     @property
     def protocol(self) -> "PenalizedProtocol[Self]":
         return PenalizedProtocol(self)
@@ -99,6 +106,13 @@ class Penalized(PathResults):
     def _unused_settings(self) -> tuple[str, ...]:
         return () if self._is_tuned else ("cv", "rule", "scoring")
 
+    def _fit_final(self, sample: Sample) -> Self:
+        self._is_final = True
+        try:
+            return super()._fit_final(sample)
+        finally:
+            del self._is_final
+
     def _fit(self, sample: Sample) -> None:
         self._check_settings()
         self._family_object.check_response(sample.y, sample.design.response_name)
@@ -108,7 +122,7 @@ class Penalized(PathResults):
         def fit_under(family: Family) -> Predictions | None:
             with np.errstate(over="ignore", invalid="ignore"):  # `_fit_problem` names the column
                 problem = problem_of_sample(
-                    sample, family, self._penalty, folds, self.scoring, self.n_jobs
+                    sample, family, self._penalty, folds, self.scoring, self.n_jobs, self._is_final
                 )
             return self._fit_problem(problem)
 
@@ -275,12 +289,11 @@ class Penalized(PathResults):
             return cv_path.held_out[0]
 
         validate = self._validator(problem)
-        if lams is None and self._nears_separation():
-            validate = partial(until_overfit, validate)
-        elif lams is None and self._has_rare_levels(problem):
-            validate = partial(until_overfit, validate, first=GRID_SIZE // 2)
-        cv_path = extended(validate, grid(), penalty.is_ridge) if lams is None else validate(lams)
-        count, asked = len(cv_path.lams), grid() if lams is None else lams
+        asked = grid() if lams is None else lams
+        if lams is None and (stop := self._early_stop(problem)):
+            validate, asked = partial(by_batches, validate, stop), asked[stop.skipped :]
+        cv_path = extended(validate, asked, penalty.is_ridge) if lams is None else validate(lams)
+        count = len(cv_path.lams)
         if (
             lams is None
             and self._may_separate
@@ -305,6 +318,24 @@ class Penalized(PathResults):
             columns = separating_columns(full, penalty, asked[count], beyond)
             self.separated_ = [self.design_.names[j] for j in columns.tolist()]
         return cv_path.held_out[best]
+
+    def _early_stop(self, problem: CVProblem) -> EarlyStop | None:
+        """How the automatic grid may end early. A fit inside a fold or a resample shows no path."""
+        full, penalty = problem.full, problem.penalty
+        if self._nears_separation():
+            return EarlyStop(is_overfit, first=20, batch=8)
+        if self._has_rare_levels(problem):
+            return EarlyStop(is_overfit, first=50, batch=8)
+        if (
+            isinstance(full, RowProblem)
+            and full.path_tolerance == TUNING_ONLY
+            and self.scoring == "deviance"
+            and not self._relax
+            and full.solver(penalty) is SolverKind.NEWTON
+        ):
+            skipped = EXTENSION * penalty.is_ridge
+            return EarlyStop(partial(is_past_best, full), first=35, batch=15, skipped=skipped)
+        return None
 
     @property
     def _may_separate(self) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -60,15 +60,6 @@ class Ridge(Penalized):
     n_lam_: float = fitted(optional=True)
     sigma_: float = fitted(optional=True)
     unit_variances_: np.ndarray = fitted(optional=True)
-
-    _is_final = False
-
-    def _fit_final(self, sample: Sample) -> Self:
-        self._is_final = True
-        try:
-            return super()._fit_final(sample)
-        finally:
-            del self._is_final
 
     def _fitted_state(self) -> dict[str, Any]:
         self._compute_pending_variances()

@@ -32,7 +32,7 @@ class GroupedNewton(Newton):
         lams = np.array([lam])
         for fit in fits.tolist():
             coef, gradient = self.coef[fit], self.model_gradient[fit]
-            solved = self.quadratics[fit].follow(coef, gradient, lams, 1e3 * self.least_gradient)
+            solved = self.quadratics[fit].follow(coef, gradient, lams, 1e3 * self.kkt_tolerance)
             if not len(solved):
                 return False
             gradient += self.hessian[fit] @ (solved[0] - coef)

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from shrinkwood.numerics.newton import bfgs_update
 from shrinkwood.penalized.partitioned.partition_loss import PartitionDerivatives, PartitionLoss
 from shrinkwood.penalized.solvers.gaussian import gram_path
 
@@ -187,11 +188,9 @@ class PartitionNewton:
         if point.base is None or point.is_guess:
             return hessian
         step, change = point.coef - point.base, gradient - point.base_gradient
-        model_change = hessian @ step
         is_local = np.linalg.norm(step) < np.linalg.norm(self.anchors - point.coef, axis=1).min()
-        if is_local and change @ step > 0.1 * (model_change @ step) > 1e-20:
-            hessian += np.outer(change, change / (change @ step))
-            hessian -= np.outer(model_change, model_change / (model_change @ step))
+        if is_local:
+            bfgs_update(hessian, step, change, least_ratio=0.1)
         return hessian
 
 

@@ -19,6 +19,7 @@ from shrinkwood.penalized.problems.interface import TrainingSet, ValidationSet
 from shrinkwood.penalized.problems.row_problem import RowProblem
 from shrinkwood.penalized.solvers.arrays import FitArrays
 from shrinkwood.penalized.solvers.choice import Shape, SolverKind, choose_solver
+from shrinkwood.penalized.solvers.newton import ALONG_PATH, TUNING_ONLY
 from shrinkwood.penalized.solvers.path import Path, Penalty
 from shrinkwood.penalized.solvers.spectrum import OverRows, Spectrum
 from shrinkwood.resampling.folds import Fold, as_partition
@@ -26,6 +27,7 @@ from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
 
 _MOST_TOGETHER = 32  # folds
 _SMALL = 200_000  # cells, below which threads cost more than they save
+_TINY = 5000  # cells, below which a path's last digits cost next to nothing
 
 
 class CalibrationSubset(NamedTuple):
@@ -97,10 +99,13 @@ def problem_of_sample(
     folds: list[Fold],
     scoring: str,
     n_jobs: int | None,
+    is_final: bool,
 ) -> CVProblem:
+    """Unless the fit `is_final`, its path serves only to choose the penalty."""
     arrays, penalty = FitArrays.of(sample, family), penalty_of(sample.design)
     n_jobs = n_jobs if arrays.X.size > _SMALL // max(1, 10 * len(folds)) else 1
     within = n_jobs if arrays.X.size > _SMALL else 1
+    tolerance = ALONG_PATH if is_final or arrays.X.size < _TINY else TUNING_ONLY
     over_rows = partial(_over_rows, arrays, within)
     tests = [test for _, test in folds]
     step = max(1, -(-sum(map(len, tests)) // MOST_ERRORS))
@@ -111,10 +116,11 @@ def problem_of_sample(
         is_number = family.task in NUMBER_TASKS
         return CalibrationSubset(of, rows[::step], test[::step]) if is_number else None
 
+    relearns = _relearns(sample, folds)
     shared = (
         1 < len(folds) <= _MOST_TOGETHER
         and (family.sums_over_rows or family.task == "survival")
-        and not sample.design.learns
+        and not relearns
         and as_partition(folds, sample.n) is not None
     )
     solver = choose_solver(family, penalty, Shape.of(arrays.X), n_grams=2 * len(folds))
@@ -130,7 +136,7 @@ def problem_of_sample(
     weight = sample.total_weight()
     # Ridge decomposes each fold apart, unless sweeps over the shared columns are quicker.
     if shared and solver is not SolverKind.SPECTRUM:
-        full = RowProblem.of(arrays, penalty, np.concatenate(tests), n_jobs)
+        full = RowProblem.of(arrays, penalty, np.concatenate(tests), n_jobs, False, tolerance)
         ends = np.cumsum([len(test) for test in tests])
         spans = [slice(end - len(test), end) for end, test in zip(ends, tests, strict=True)]
         if trainings := full.without(spans, [arrays.count(test) for test in tests]):
@@ -147,9 +153,9 @@ def problem_of_sample(
 
     def build(train: np.ndarray, test: np.ndarray) -> CVFold:
         training_rows = None if family.sums_over_rows else train
-        if not sample.design.learns:
+        if not relearns:
             held_out = HeldOutRows(arrays, test, scoring, training_rows)
-            fitted = training_set(arrays, penalty, train)
+            fitted = training_set(arrays, penalty, train, tolerance)
             return CVFold(fitted, held_out, penalty, calibration_rows(arrays, test, test))
         training, unseen = sample.split(train, test)
         if training_rows is None:
@@ -160,23 +166,45 @@ def problem_of_sample(
             scored = FitArrays.of(sample.with_design(training.design), family)
             held_out = HeldOutRows(scored, test, scoring, training_rows)
         fold_penalty = penalty_of(training.design)
-        fitted = training_set(FitArrays.of(training, family), fold_penalty, np.arange(len(train)))
+        fitted = training_set(
+            FitArrays.of(training, family), fold_penalty, np.arange(len(train)), tolerance
+        )
         return CVFold(fitted, held_out, fold_penalty, calibration_rows(scored, held_out.rows, test))
 
-    full_training = training_set(arrays, penalty, np.arange(sample.n), within, is_fold=False)
+    full_training = training_set(
+        arrays, penalty, np.arange(sample.n), tolerance, within, is_fold=False
+    )
     deferred: list[Callable[[], CVFold]] = [partial(build, *fold) for fold in folds]
     return CVProblem(full_training, weight, penalty, over_rows, [], deferred, n_jobs, arrays)
+
+
+def _relearns(sample: Sample, folds: list[Fold]) -> bool:
+    """Whether a fold's training rows give another matrix. They seldom change a commonest level."""
+    design = sample.design
+    if replace(design, indicators=[]).learns or set(design.indicators) - set(sample.columns.codes):
+        return True
+
+    def commonest_level(name: str, rows: np.ndarray) -> int:
+        counts = None if sample.counts is None else sample.counts[rows]
+        return int(np.bincount(sample.columns.codes[name][rows] + 1, counts, 2)[1:].argmax())
+
+    return design.fills is not None and any(
+        commonest_level(name, train) != design.fills.levels[name]
+        for name in design.indicators
+        for train, _ in folds
+    )
 
 
 def training_set(
     arrays: FitArrays,
     penalty: Penalty,
     rows: np.ndarray,
+    path_tolerance: float = ALONG_PATH,
     n_jobs: int | None = 1,
     is_fold: bool = True,
 ) -> TrainingSet:
     if choose_solver(arrays.family, penalty, Shape.of(arrays.X), n_grams=1) is not SolverKind.GRAM:
-        return RowProblem.of(arrays, penalty, rows, n_jobs, is_fold)
+        return RowProblem.of(arrays, penalty, rows, n_jobs, is_fold, path_tolerance)
     count = min(8, len(rows) // (2000 + 8 * arrays.X.shape[1]))
     if count < 2:
         return GramProblem(arrays.moments(rows), arrays.intercept)

@@ -48,6 +48,7 @@ class RowProblem:
     n: float
     intercept: bool
     is_fold: bool = False
+    path_tolerance: float = ALONG_PATH
     held_out: slice | None = None
     full: "RowProblem | None" = None
     _spectra: dict[Penalty, Spectrum] = field(default_factory=dict, init=False)
@@ -65,6 +66,7 @@ class RowProblem:
         rows: np.ndarray,
         n_jobs: int | None = 1,
         is_fold: bool = False,
+        path_tolerance: float = ALONG_PATH,
     ) -> "RowProblem":
         family, weights = arrays.family, arrays.weights_of(rows)
         weights = weights / weights.sum()
@@ -76,14 +78,13 @@ class RowProblem:
             X = sparse_if_mostly_zeros(X)
         columns = standardise(X, rows, weights, arrays.intercept, n_jobs)
         offset = None if arrays.offset is None else arrays.offset[rows]
+        settings = arrays.count(rows), arrays.intercept, is_fold, path_tolerance
         if isinstance(family, ProportionalHazards):
             sets = sets_of(arrays.y[rows])
             counts = None if arrays.counts is None else arrays.counts[rows]
             parts = family, columns.values, 1.0 * sets.event[None], weights[None], offset, n_jobs
             cox = PartialLoss(*parts, sets=sets, counts=counts, efron=family.efron)
-            return RowProblem(
-                columns, cox, columns.std, arrays.count(rows), arrays.intercept, is_fold
-            )
+            return RowProblem(columns, cox, columns.std, *settings)
         if family.per_class:
             y = (arrays.y[rows] == np.arange(arrays.n_classes)[:, None]).astype(float)
         elif family.is_least_squares:
@@ -98,7 +99,7 @@ class RowProblem:
             # The intercept would be infinite. Half a row's worth of every class keeps it finite.
             y = y + ((0.5 if len(y) == 1 else 1 / len(y)) - y) / (len(rows) + 1)
         loss = Loss(family, columns.values, y, weights[None], offset, n_jobs)
-        return RowProblem(columns, loss, columns.std, arrays.count(rows), arrays.intercept, is_fold)
+        return RowProblem(columns, loss, columns.std, *settings)
 
     def without(self, parts: list[slice], counts: list[float]) -> "list[RowProblem] | None":
         """The training sets that leave out each of `parts`; None if they cannot share columns."""
@@ -336,6 +337,17 @@ class RowProblem:
         hessian = loss.hessian(self.columns.from_path(fit)[0][:, places], 0)
         return bool(flat_directions(basis.T @ hessian @ basis, 1e-9 * self.curvature).size)
 
+    def score_statistic(self, fit: Path) -> float:
+        """Rao's g'H⁻¹g per coefficient: about 1 at most, if `fit` leaves only noise unexplained.
+
+        The mean deviance that would be saved by lifting the penalty is this times coefficients/n.
+        """
+        loss, coef = self.loss.compact(), self.columns.from_path(fit)[-1].ravel()
+        gradient = loss.gradients(coef[None], np.zeros(1, np.intp))[0]
+        hessian = loss.hessian(coef, 0)
+        hessian.flat[:: len(coef) + 1] += 1e-9 * hessian.diagonal().max()
+        return float(self.n * gradient @ np.linalg.solve(hessian, gradient) / len(coef))
+
     def gradient_at(self, solution: Path) -> np.ndarray:
         used = self.loss.take(np.append(0, 1 + solution.columns))
         coef = self.columns.from_path(solution)[-1][:, np.append(0, 1 + solution.columns)]
@@ -395,7 +407,7 @@ def _newton_in_lockstep(
     loss = replace(full.loss, weights=weights).compact()
 
     def follow(fit_ids: np.ndarray) -> np.ndarray:
-        tolerance = EXACT if exact else ALONG_PATH
+        tolerance = EXACT if exact else full.path_tolerance
         kind = partial(GroupedNewton, [blocks[i] for i in fit_ids]) if blocks else Newton
         newton = kind(
             loss, l1[fit_ids], l2[fit_ids], start[fit_ids], tolerance, held_out or None, fit_ids
@@ -406,7 +418,7 @@ def _newton_in_lockstep(
     # they take half the fits each for the whole path.
     halves = len(fits) >= 8 and 50_000 < loss.values.size * len(loss.y) < 3_000_000
     if halves:
-        loss.tiles  # noqa: B018  (made once, before the threads want them)
+        loss.rounded  # noqa: B018  (made once, before the threads want them)
     paths = thread_map(follow, np.array_split(np.arange(len(fits)), 1 + halves), n_jobs=loss.n_jobs)
     reached = min(map(len, paths))
     coefs = np.concatenate([fit_ids[:reached] for fit_ids in paths], axis=1)

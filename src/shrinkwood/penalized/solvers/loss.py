@@ -24,7 +24,8 @@ from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
 _BLOCK_CELLS = 80_000  # a block is read several times, so it should stay in the cache
 _TASK_CELLS = 750_000  # less work than this does not pay for waking a thread
 _FEW_COLUMNS = 40  # up to which one plain product is quicker than several symmetric ones
-_LANE_SUM = np.ones(STRIP // 2)
+_LANE_SUM = np.ones(STRIP, np.float32)
+_FLOAT32_DAMPING = 3e-7  # of a Hessian's diagonal, so that round-off leaves it positive definite
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,8 @@ class Loss:
         return replace(few, weights=few.weights / few.weights.sum())
 
     def predictor(self, coef: np.ndarray) -> np.ndarray:
-        flat = coef.reshape(-1, coef.shape[-1])
-        eta = np.ascontiguousarray(flat @ self.values).reshape(*coef.shape[:-1], -1)
+        flat = coef.reshape(-1, coef.shape[-1]).astype(self.values.dtype, copy=False)
+        eta = np.ascontiguousarray(flat @ self.values, np.float64).reshape(*coef.shape[:-1], -1)
         return eta if self.offset is None else eta + self.offset
 
     def derivatives(
@@ -133,38 +134,59 @@ class Loss:
     def _tiled(self, rows: slice) -> Tiled:
         blocks = -(-(rows.stop - rows.start) // BLOCK)
 
-        def cut(array: np.ndarray, size: int, multiple: int = 1) -> np.ndarray:
+        def cut(array: np.ndarray, size: int, dtype: type = np.float64) -> np.ndarray:
             n_full_tiles, rest = divmod(rows.stop - rows.start, size)
             m, split = len(array), rows.start + n_full_tiles * size
-            tiles = aligned_zeros(blocks * BLOCK // size, m + m % multiple, size)
-            tiles[:n_full_tiles, :m] = (
+            tiles = aligned_zeros(blocks * BLOCK // size, m, size, dtype=dtype)
+            tiles[:n_full_tiles] = (
                 array[:, rows.start : split].reshape(m, n_full_tiles, size).swapaxes(0, 1)
             )
-            tiles[n_full_tiles : n_full_tiles + 1, :m, :rest] = array[:, split : rows.stop]
+            tiles[n_full_tiles : n_full_tiles + 1, :, :rest] = array[:, split : rows.stop]
             return tiles
 
         offset = np.zeros(rows.stop) if self.offset is None else self.offset
-        values = cut(self.values, STRIP, multiple=2).reshape(blocks, -1)
+        values = cut(self.values, STRIP, np.float32).reshape(blocks, -1)
         offset = cut(offset[None], BLOCK).reshape(blocks, -1)
         return Tiled(values, cut(self.y, BLOCK), cut(self.weights, BLOCK), offset)
 
-    def gradients(self, coefs: np.ndarray, fits: np.ndarray) -> np.ndarray:
-        """The gradient of each of `fits` at its row of `coefs`, in one pass over the columns."""
+    def gradients(self, coefs: np.ndarray, fits: np.ndarray, *, rough: bool = False) -> np.ndarray:
+        """The gradient of each of `fits` at its row of `coefs`, in one pass over the columns.
+
+        A `rough` one may be computed in float32, which is several times quicker.
+        """
         count, m = len(fits) * len(self.y), self.values.shape[0]
         flat = coefs.reshape(count, m)
-        if not self.tiles:
+        if not (rough and self.tiles):
             row_gradients = self.derivatives(self.predictor(flat), fits)[0]
             return np.ascontiguousarray(row_gradients @ self.values.T).reshape(coefs.shape)
-        padded = np.zeros((count + -count % FITS_PER_TILE, m + m % 2))
-        padded[:count, :m] = flat
-        total = self._summed(self._tile_gradients, self.tiles, padded, fits)
-        return np.ascontiguousarray(total[:count, :m]).reshape(coefs.shape)
+        padded = np.zeros((count + -count % FITS_PER_TILE, m), np.float32)
+        padded[:count, 1:] = flat[:, 1:]
+        shared = padded, flat[:, 0].copy(), padded.any(axis=0).nonzero()[0], fits
+        total = self._summed(self._tile_gradients, self.tiles, *shared)
+        gradients = total[: coefs.size].astype(np.float64).reshape(len(fits), -1, m)
+        if self.family.per_class:  # they sum to zero, and round-off must not break that tie
+            gradients -= gradients.mean(axis=1, keepdims=True)
+        return gradients.reshape(coefs.shape)
 
-    def _tile_gradients(self, coefs: np.ndarray, fits: np.ndarray, rows: Tiled) -> np.ndarray:
-        eta, curvature = aligned_zeros(len(coefs), BLOCK), np.empty((len(self.y) + 2, BLOCK))
-        totals = np.zeros((len(coefs), coefs.shape[1] * len(_LANE_SUM)))
-        add_gradients(kernel_code(self.family), coefs, fits, eta, curvature, totals, *rows)
-        return (totals.reshape(coefs.size, -1) @ _LANE_SUM).reshape(coefs.shape)
+    def _tile_gradients(
+        self,
+        coefs: np.ndarray,
+        intercepts: np.ndarray,
+        in_use: np.ndarray,
+        fits: np.ndarray,
+        rows: Tiled,
+    ) -> np.ndarray:
+        rounded = aligned_zeros(len(coefs), BLOCK, dtype=np.float32)
+        scratch = rounded, np.empty(rounded.shape), np.empty((len(self.y) + 2, BLOCK))
+        totals = np.zeros((len(coefs), coefs.shape[1] * STRIP), np.float32)
+        code = kernel_code(self.family)
+        add_gradients(code, coefs, intercepts, in_use, fits, *scratch, totals, *rows)
+        return totals.reshape(-1, STRIP) @ _LANE_SUM
+
+    @cached_property
+    def rounded(self) -> "Loss":
+        """With dense columns in float32, for Hessians that only steer the steps."""
+        return replace(self, values=self.values.astype(np.float32)) if self.tiles else self
 
     def hessian(self, coef: np.ndarray, fit: int) -> np.ndarray:
         return self._summed(self._hessian, self._row_chunks, coef, fit)
@@ -196,12 +218,16 @@ class Loss:
             block = self._on(slice(start, min(start + size, rows.stop)), fit)
             curvature = block.derivatives(block.predictor(coef.reshape(classes, m)))[1]
             weights = block.weights * (curvature[a] * curvature[b] if len(a) else curvature)
+            weights = weights.astype(self.values.dtype, copy=False)
             if is_stacked:
                 stack = (weights[:, None] * block.values).reshape(-1, weights.shape[1])
                 grams += (stack @ block.values.T).reshape(grams.shape)
             else:
                 for gram, pair_weights in zip(grams, weights, strict=True):
                     gram += weighted_gram(block.values, pair_weights)
+        if self.values.dtype == np.float32:
+            grams = (grams + grams.swapaxes(1, 2)) / 2
+            grams.reshape(len(grams), -1)[:, :: m + 1] *= 1 + _FLOAT32_DAMPING
         if not len(a):
             return grams[0]
         total, diagonal = np.zeros((classes, m, classes, m)), np.arange(classes)

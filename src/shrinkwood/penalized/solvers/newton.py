@@ -15,6 +15,7 @@ from collections import deque
 
 import numpy as np
 
+from shrinkwood.numerics.newton import bfgs_update
 from shrinkwood.penalized.solvers.active_set import CholeskyFactors, minimise
 from shrinkwood.penalized.solvers.loss import Loss
 from shrinkwood.runtime.jit.kernels import kernel
@@ -22,8 +23,12 @@ from shrinkwood.runtime.jit.pointers import as_pointer
 from shrinkwood.runtime.parallel.threads import raise_if_stopped, thread_map
 
 # The last step, beside the largest coefficient. The error left is about a tenth of it.
-ALONG_PATH, EXACT = 1e-4, 1e-8
+TUNING_ONLY, ALONG_PATH, EXACT = 1e-3, 1e-4, 1e-8
 _MOST_STEPS = 100
+# Beside the intercept's curvature: the round-off of a gradient in float32, and the least gradient
+# for which that will do. A penalty that takes more than a few steps goes on in float64.
+_ROUGH_ERROR, _LEAST_ROUGH_GRADIENT = 3e-8, 3e-5
+_MOST_ROUGH_STEPS, _LEAST_ROUGH_CELLS = 8, 25_000
 
 
 def pinned(l1: np.ndarray, l2: np.ndarray, coef: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -62,6 +67,8 @@ class Newton:
         self.fit_ids = self.all_fits if fit_ids is None else fit_ids
         self.coef = np.where(l1 < np.inf, start, 0.0)
         self.model_gradient = loss.gradients(self.coef, self.fit_ids)
+        is_large = loss.values.size * len(loss.y) > _LEAST_ROUGH_CELLS
+        self.may_be_rough = self.is_rough = tolerance > (EXACT if is_large else ALONG_PATH)
         self.anchor, self.anchor_gradient = self.coef.copy(), self.model_gradient.copy()
         self.hessian, self.factors = np.empty((count, m, m)), CholeskyFactors.empty(count, m)
         self.history: deque[tuple[float, np.ndarray, np.ndarray]] = deque(maxlen=3)
@@ -70,7 +77,7 @@ class Newton:
         self.hessian_cost = 3 + m / 12
         # Rare columns that near separation spoil a Hessian in a few directions at each penalty.
         # Once that shows, a BFGS update is cheaper than a new one, if there are many rows.
-        self.may_use_bfgs = tolerance > EXACT and loss.y.shape[1] >= max(2000, 40 * m)
+        self.may_use_bfgs = tolerance > EXACT and loss.y.shape[1] >= max(2000, 20 * m)
         self.uses_bfgs = False
         # With few rows per coefficient, a fold's curvatures are too unlike those of all rows.
         self.shares_hessians = held_out is not None and loss.y.shape[1] >= 8 * m
@@ -78,7 +85,8 @@ class Newton:
     def follow(self, lams: np.ndarray) -> np.ndarray:
         """Solutions as penalties × fits × coefficients, up to the first that does not converge."""
         self._refresh_hessians(self.all_fits, lams[0], together=self.shares_hessians)
-        self.least_gradient = 1e-5 * self.tolerance * self.hessian[0, 0, 0]
+        self.curvature = self.hessian[0, 0, 0]
+        self.kkt_tolerance = 1e-5 * self.tolerance * self.curvature
         out = np.empty((len(lams), *self.coef.shape))
         for i, lam in enumerate(lams.tolist()):
             raise_if_stopped()
@@ -89,8 +97,13 @@ class Newton:
                 self.history.append((math.log(lam), out[i], self.model_gradient.copy()))
         return out
 
+    def _choose_precision(self) -> None:
+        least = _LEAST_ROUGH_GRADIENT * self.curvature
+        self.is_rough = self.may_be_rough and np.abs(self.model_gradient[0]).max() > least
+
     def _solve(self, lam: float) -> bool:
         pending = self.all_fits
+        self._choose_precision()
         if self.shares_hessians and self.extra_steps.sum() > 2 * self.hessian_cost:
             self._refresh_hessians(pending, lam, together=True)
         correction = self._extrapolate_gradient(lam)
@@ -100,9 +113,13 @@ class Newton:
         self.model_gradient -= correction
 
         points = self.coef, self.model_gradient, self.anchor, self.anchor_gradient, self.l2
+        least_size = 0.1 if self.may_be_rough else 1e-3
+        sizes = self.coef, self.anchor, self.l1, self.l2, least_size
         last = np.full(len(pending), np.inf)
         for iteration in range(_MOST_STEPS):
-            gradients = self.loss.gradients(self.coef[pending], self.fit_ids[pending])
+            self.is_rough &= iteration < _MOST_ROUGH_STEPS
+            fits = self.fit_ids[pending]
+            gradients = self.loss.gradients(self.coef[pending], fits, rough=self.is_rough)
             step_errors = np.empty_like(last)
             if self.uses_bfgs:
                 steps = self.coef[pending] - self.anchor[pending]
@@ -110,10 +127,7 @@ class Newton:
             _accept_or_shorten(pending, lam, gradients, step_errors, self.factors.size, *points)
             if not self._minimise(pending[step_errors < np.inf], lam):
                 return False
-            if (
-                _relative_steps(pending, lam, step_errors, self.coef, self.anchor, self.l1, self.l2)
-                <= self.tolerance
-            ):
+            if _relative_steps(pending, lam, step_errors, *sizes) <= self.tolerance:
                 return True
             unconverged = step_errors > self.tolerance
             slow = (step_errors > 0.4 * last)[unconverged]
@@ -133,9 +147,8 @@ class Newton:
     def _minimise(self, fits: np.ndarray, lam: float) -> bool:
         model = self.hessian, self.model_gradient, self.coef, self.l1, self.l2
         unused = np.empty((1, self.coef.shape[1]))
-        return bool(
-            minimise(fits, np.array([lam]), self.least_gradient, unused, *model, *self.factors)
-        )
+        tolerance = max(self.kkt_tolerance, self.is_rough * _ROUGH_ERROR * self.curvature)
+        return bool(minimise(fits, np.array([lam]), tolerance, unused, *model, *self.factors))
 
     def _factor(self, fit: int, lam: float) -> None:
         """Prepare `_minimise` for a new Hessian."""
@@ -144,23 +157,19 @@ class Newton:
     def _bfgs_update(self, fits: np.ndarray, secants: np.ndarray) -> None:
         """Correct each Hessian by its last step and the gradient's change along it (BFGS)."""
         for fit, (step, change) in zip(fits, secants, strict=True):
-            expected = self.hessian[fit] @ step
-            if change @ step > 0.01 * (expected @ step) > 0:
-                pair = np.stack([change, expected])
-                self.hessian[fit] += pair.T * ([1, -1] / (pair @ step)) @ pair
+            if bfgs_update(self.hessian[fit], step, change, least_ratio=0.01):
                 self.factors.size[fit] = 0
 
     def _refresh_hessians(self, fits: np.ndarray, lam: float, together: bool) -> None:
         """New Hessians: all at the first fit's point, or each at its own."""
+        loss = self.loss.rounded if self.is_rough else self.loss
         if together and self.held_out is not None:
             fits = self.all_fits
-            self.hessian[:] = self.loss.hessians_without(
-                self.anchor[0], self.held_out, self.fit_ids
-            )
+            self.hessian[:] = loss.hessians_without(self.anchor[0], self.held_out, self.fit_ids)
 
         def renew(fit: int) -> None:
             if not together:
-                self.hessian[fit] = self.loss.hessian(self.anchor[fit], self.fit_ids[fit])
+                self.hessian[fit] = loss.hessian(self.anchor[fit], self.fit_ids[fit])
             self._factor(fit, lam)
 
         if self.coef.shape[1] > 100:
@@ -240,12 +249,13 @@ def _relative_steps(
     anchors: np.ndarray,
     l1: np.ndarray,
     l2: np.ndarray,
+    least_size: float,
 ) -> float:
-    """Multiply `step_errors` by each fit's step over its largest coefficient, and return the
-    worst."""
+    """Multiply `step_errors` by each fit's step over its largest coefficient, or `least_size` if
+    that is more, and return the worst."""
     worst = 0.0
     for i in range(len(fits)):
-        f, longest, largest = fits[i], 1e-300, 1e-3
+        f, longest, largest = fits[i], 1e-300, least_size
         coef, anchor = as_pointer(coefs)[f], as_pointer(anchors)[f]
         for j in range(coefs.shape[1]):
             if abs(coef[j] - anchor[j]) > longest:

@@ -1,17 +1,18 @@
 """Finding the penalty: the automatic grid, its extension, and the value that meets a bound."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from shrinkwood.penalized.problems.interface import TrainingSet
+from shrinkwood.penalized.problems.row_problem import RowProblem
 from shrinkwood.penalized.solvers.path import Path, Penalty
 from shrinkwood.penalized.tuning.cv_path import CVPath
 
 GRID_SIZE = 100
-_FIRST_BATCH, _BATCH = 20, 8
-_OVERFIT = 0.1
-_EXTENSION = 25  # penalties added at a time
+_PAST_BEST, _OVERFIT = 0.002, 0.1  # shares of the best loss
+EXTENSION = 25  # penalties added at a time
 _MOST_EXTENSIONS = 4
 _RIDGE_HEADROOM = 1e3  # of the grid's top, over the penalty that halves a slope
 _NEARLY_ALL = 0.9
@@ -58,20 +59,49 @@ def overshot_limit(lams: np.ndarray, best: int, top: float, penalty: Penalty) ->
     return float(limit) if np.mean(positive >= limit) >= _NEARLY_ALL else None
 
 
-def until_overfit(
-    validate: Callable[[np.ndarray], CVPath], grid: np.ndarray, first: int = _FIRST_BATCH
+class EarlyStop(NamedTuple):
+    """`has_ended` is asked after the `first` penalties, and then after each `batch`.
+
+    The search starts `skipped` steps down the grid, and goes back only if the best lies there.
+    """
+
+    has_ended: Callable[[CVPath], bool]
+    first: int
+    batch: int
+    skipped: int = 0
+
+
+def by_batches(
+    validate: Callable[[np.ndarray], CVPath], stop: EarlyStop, grid: np.ndarray
 ) -> CVPath:
-    """Go down `grid` by batches, until the loss is far above its best and still rising."""
-    cv_path = validate(grid[:first])
-    for start in range(first, len(grid), _BATCH):
-        if len(cv_path.lams) < start:
+    cv_path = validate(grid[: stop.first])
+    for start in range(stop.first, len(grid), stop.batch):
+        if len(cv_path.lams) < start or stop.has_ended(cv_path):
             break
-        best = int(np.argmin(cv_path.mean))
-        margin = max(_OVERFIT * cv_path.mean[best], 2 * cv_path.se[best])
-        if cv_path.mean[-1] > max(cv_path.mean[best] + margin, cv_path.mean[-2]):
-            break
-        cv_path += validate(grid[start : start + _BATCH])
+        cv_path += validate(grid[start : start + stop.batch])
     return cv_path
+
+
+def is_overfit(cv_path: CVPath) -> bool:
+    """Whether the loss is far above its best, and still rising."""
+    best = int(np.argmin(cv_path.mean))
+    return _has_risen(cv_path, max(_OVERFIT * cv_path.mean[best], 2 * cv_path.se[best]))
+
+
+def is_past_best(training: RowProblem, cv_path: CVPath) -> bool:
+    """Whether the loss has turned up for good, since weaker penalties have only noise to fit.
+
+    Without the score test, it could still fall where close correlates have opposite effects.
+    """
+    best = cv_path.mean.min()
+    if not _has_risen(cv_path, _PAST_BEST * best):
+        return False
+    dispersion = best if training.family.estimates_dispersion else 1.0
+    return training.score_statistic(cv_path.penalised[-1:]) < dispersion
+
+
+def _has_risen(cv_path: CVPath, margin: float) -> bool:
+    return bool(cv_path.mean[-1] > max(cv_path.mean.min() + margin, cv_path.mean[-2]))
 
 
 def extended(validate: Callable[[np.ndarray], CVPath], grid: np.ndarray, upward: bool) -> CVPath:
@@ -83,7 +113,7 @@ def extended(validate: Callable[[np.ndarray], CVPath], grid: np.ndarray, upward:
     is_short = len(cv_path.lams) < len(grid)
     if len(cv_path.lams) < 2 or (is_short and np.argmin(cv_path.mean) > 0):
         return cv_path
-    steps = (grid[1] / grid[0]) ** np.arange(1, _EXTENSION + 1)
+    steps = (grid[1] / grid[0]) ** np.arange(1, EXTENSION + 1)
     for _ in range(_MOST_EXTENSIONS):
         best = int(np.argmin(cv_path.mean))
         if best == len(cv_path.lams) - 1:
@@ -95,7 +125,7 @@ def extended(validate: Callable[[np.ndarray], CVPath], grid: np.ndarray, upward:
         else:
             break
         # A curve that has levelled off is at its limit: no penalty, or no slopes.
-        if len(more.lams) < _EXTENSION or gain <= 1e-4 * cv_path.se[np.argmin(cv_path.mean)]:
+        if len(more.lams) < EXTENSION or gain <= 1e-4 * cv_path.se[np.argmin(cv_path.mean)]:
             break
     return cv_path
 
