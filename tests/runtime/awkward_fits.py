@@ -100,7 +100,7 @@ def test_causal_trees():
     assert np.isfinite(forest.predict(data)).all()
 
 
-@pytest.mark.parametrize("shape", [(31, 1), (23, 41), (131, 9)])
+@pytest.mark.parametrize("shape", [(31, 1), (23, 41), (131, 9), (2777, 9)])
 @pytest.mark.parametrize(
     ("family", "kind"),
     [

@@ -110,6 +110,13 @@ class Loss:
         return float(curvature.ravel() @ self.weights[0])
 
     @cached_property
+    def reach(self) -> np.ndarray:
+        """The largest absolute value in each row of `values`."""
+        if sparse.issparse(self.values):
+            return abs(self.values).max(axis=1).toarray().ravel()
+        return np.maximum(self.values.max(axis=1), -self.values.min(axis=1))
+
+    @cached_property
     def _row_chunks(self) -> list[slice]:
         """Rows for the threads. A power of two of them shares out evenly on most machines."""
         n, work = self.y.shape[1], self.values.size * len(self.y)
@@ -161,7 +168,7 @@ class Loss:
             return np.ascontiguousarray(row_gradients @ self.values.T).reshape(coefs.shape)
         padded = np.zeros((count + -count % FITS_PER_TILE, m), np.float32)
         padded[:count, 1:] = flat[:, 1:]
-        shared = padded, flat[:, 0].copy(), padded.any(axis=0).nonzero()[0], fits
+        shared = padded, flat[:, 0].copy(), np.flatnonzero(padded.any(axis=0)), fits
         total = self._summed(self._tile_gradients, self.tiles, *shared)
         gradients = total[: coefs.size].astype(np.float64).reshape(len(fits), -1, m)
         if self.family.per_class:  # they sum to zero, and round-off must not break that tie

@@ -25,6 +25,7 @@ from shrinkwood.runtime.parallel.threads import raise_if_stopped, thread_map
 # The last step, beside the largest coefficient. The error left is about a tenth of it.
 TUNING_ONLY, ALONG_PATH, EXACT = 1e-3, 1e-4, 1e-8
 _MOST_STEPS = 100
+_LONG_STEP, _TRUSTED_MOVE = 0.02, 5.0
 # Beside the intercept's curvature: the round-off of a gradient in float32, and the least gradient
 # for which that will do. A penalty that takes more than a few steps goes on in float64.
 _ROUGH_ERROR, _LEAST_ROUGH_GRADIENT = 3e-8, 3e-5
@@ -116,7 +117,10 @@ class Newton:
         least_size = 0.1 if self.may_be_rough else 1e-3
         sizes = self.coef, self.anchor, self.l1, self.l2, least_size
         last = np.full(len(pending), np.inf)
+        worst = np.inf if np.isscalar(correction) else 0.0
         for iteration in range(_MOST_STEPS):
+            if worst > _LONG_STEP:
+                self._limit_steps(pending)
             self.is_rough &= iteration < _MOST_ROUGH_STEPS
             fits = self.fit_ids[pending]
             gradients = self.loss.gradients(self.coef[pending], fits, rough=self.is_rough)
@@ -127,7 +131,8 @@ class Newton:
             _accept_or_shorten(pending, lam, gradients, step_errors, self.factors.size, *points)
             if not self._minimise(pending[step_errors < np.inf], lam):
                 return False
-            if _relative_steps(pending, lam, step_errors, *sizes) <= self.tolerance:
+            worst = _relative_steps(pending, lam, step_errors, *sizes)
+            if worst <= self.tolerance:
                 return True
             unconverged = step_errors > self.tolerance
             slow = (step_errors > 0.4 * last)[unconverged]
@@ -143,6 +148,19 @@ class Newton:
                 together = self.shares_hessians and iteration < 3 and count > len(self.coef) / 2
                 self._refresh_hessians(pending[stale], lam, together)
         return False
+
+    def _limit_steps(self, fits: np.ndarray) -> None:
+        """A trust region: a coefficient moves no row's predictor by over a few units, or else at
+        most doubles. A rare column could otherwise land where the loss has no curvature left."""
+        if self.loss.family.is_least_squares:
+            return
+        anchors, reach = self.anchor[fits], np.tile(self.loss.reach, len(self.loss.y))
+        steps = self.coef[fits] - anchors
+        limits = np.maximum(_TRUSTED_MOVE, reach * np.abs(anchors))
+        excess = (reach * np.abs(steps) / limits).max(axis=1)
+        if (is_long := excess > 1).any():
+            self.coef[fits[is_long]] = anchors[is_long] + steps[is_long] / excess[is_long, None]
+            self.factors.size[fits[is_long]] = 0
 
     def _minimise(self, fits: np.ndarray, lam: float) -> bool:
         model = self.hessian, self.model_gradient, self.coef, self.l1, self.l2
@@ -230,7 +248,7 @@ def _accept_or_shorten(
             expected += (model_gradient[j] - anchor_gradient[j] + ridge) * step
         ratio = actual / expected if expected > 0 else 1.0
         if ratio > 2 or not math.isfinite(actual):
-            share = 1 / ratio if 2 < ratio < 10 else 0.1
+            share = 1 / ratio if 2 < ratio < 3 else 1 / 3
             for j in range(m):
                 coef[j] = anchor[j] + share * (coef[j] - anchor[j])
             sizes[f], step_factors[i] = 0, np.inf
