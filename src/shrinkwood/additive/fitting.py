@@ -141,7 +141,7 @@ class AdditiveFit:
         if self.family != before:
             self.deviance = self._deviance()
         self.sweeps += 1
-        return decrease < 5 * TOLERANCE and reml_gain < 5 * TOLERANCE
+        return decrease < TOLERANCE and reml_gain < 5 * TOLERANCE
 
     def _rounds(self, equation: Equation) -> int:
         """How many times to improve the penalties before the rows are read again."""

@@ -93,7 +93,8 @@ class PairShape:
     errors: Annotated[np.ndarray, "cells, equations"]
 
     def columns(self, inputs: Any) -> np.ndarray:
-        return centred_products(*_bases_at(self.margins, inputs), self.order, self.means)
+        first, second = _bases_at(self.margins, inputs)
+        return centred_products(first, second, self.order, self.means)
 
     def factors(self, inputs: Any) -> tuple[np.ndarray, np.ndarray]:
         """The first margin's functions, and their slopes where the second margin is."""

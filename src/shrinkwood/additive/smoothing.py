@@ -28,7 +28,7 @@ TOLERANCE = 0.1
 
 _LARGEST_CHANGE = 12.0
 _LONGEST_STEP = 3.0
-_STALE = 0.1
+_STALE = 0.1  # the share by which a row's information may move before the Hessian follows
 _FEW_TERMS = 12
 _MOST_EDF_SHARE = 0.6
 _LEAST_LAM = dict.fromkeys(["level", "linear", "column", "outlier", "pair"], 1e-2) | {
@@ -126,6 +126,7 @@ class Equation:
         self.design_effects, self._penalty_edf = np.ones(len(penalties)), np.zeros(len(penalties))
         self.was_halved = False
         self.edf, self.dispersion, self.reml_gain = 0.0, 1.0, 0.0
+        self.matrix, self.diagonal, self.expected_pearson = np.empty((0, 0)), np.empty(0), np.inf
         self._information: np.ndarray | None = None
         self._posterior: Posterior | None = None
 
@@ -141,16 +142,14 @@ class Equation:
     def update_cross_products(self, information: np.ndarray) -> None:
         """Take the cross-products under each row's `information`, where that has moved."""
         if self._information is not None:
-            change = information - self._information
-            moved = np.flatnonzero(
-                np.abs(change) > _STALE * information + 0.02 * information.mean()
-            )
-            if not len(moved):
+            change, negligible = information - self._information, 0.02 * information.mean()
+            excess = np.abs(change) - negligible
+            moved = np.flatnonzero(excess > _STALE * information)
+            if not len(moved) or (excess.mean() < 0 and (excess < information / 2).all()):
                 return
             if len(moved) < 0.7 * len(change):
                 matrix, diagonal = self.block.cross_products(change[moved], moved)
-                self.matrix += matrix
-                self.diagonal += diagonal
+                self.matrix, self.diagonal = self.matrix + matrix, self.diagonal + diagonal
                 self._information[moved], self._posterior = information[moved], None
                 return
         self.matrix, self.diagonal = self.block.cross_products(information)
