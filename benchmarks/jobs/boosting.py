@@ -201,3 +201,37 @@ def predict_one():
 def predict_million():
     """1,000,000 rows through 200 trees of 31 leaves"""
     return _prediction_race(1_000_000)
+
+
+def _postcodes(n, seed):
+    """Ten numbers, four small factors and one of 2,800 levels, of which some are common."""
+    X, y = _table(n, 10, "squared", seed)
+    table, rng, effects = pd.DataFrame(X).add_prefix("x"), generator(seed + 2), generator(4)
+    for n_levels in (2, 4, 7, 12, 2_800):
+        frequency = 1 / np.sqrt(np.arange(1, n_levels + 1))
+        level = rng.choice(n_levels, n, p=frequency / frequency.sum())
+        if seed == 0:
+            level[:n_levels] = np.arange(n_levels)
+        table[f"g{n_levels}"] = np.char.add("level", level.astype(str))
+        y = y + effects.normal(size=n_levels)[level]
+    return table.assign(y=y)
+
+
+@job("ensemble-levels", quality="held-out squared error")
+def ensemble_levels():
+    """Each package's defaults, 10,000 × 15 with a factor of 2,800 levels"""
+    train, test = _postcodes(10_000, 0), _postcodes(10_000, 1)
+    X, new = train.drop(columns="y"), test.drop(columns="y")
+
+    def theirs():
+        from catboost import CatBoostRegressor
+
+        factors = list(X.select_dtypes(exclude="number"))
+        peer = CatBoostRegressor(cat_features=factors, verbose=0, allow_writing_files=False)
+        return peer.fit(X, train["y"])
+
+    quality = partial(_held_out_loss, "squared", new, test["y"])
+    return {
+        "shrinkwood": python(lambda: sw.Ensemble("y ~ .").fit(train), quality),
+        "CatBoost": python(theirs, quality),
+    }

@@ -8,6 +8,9 @@ from sklearn.base import clone
 
 import shrinkwood as sw
 from benchmarks.survey_coverage import coverage
+from shrinkwood.design.frames.table import Table
+from shrinkwood.design.survey_design import SurveyDesign
+from shrinkwood.inference.survey_means import SurveyRows
 from tests.reference.support import FOLDER
 
 DATA = pd.read_csv(FOLDER / "data" / "households.csv").assign(
@@ -221,3 +224,18 @@ def test_the_errors_of_a_curve_are_those_of_its_derivatives_in_the_weights():
     errors = np.sqrt((1 - 4 / 20) * 4 * in_layers + (1 - 1 / 20) * influence[:, 12] ** 2)
     assert_allclose(curve["std_error"], errors[:-1], atol=1e-12)
     assert_allclose(curve.restricted_mean(20)["std_error"], errors[-1])
+
+
+@pytest.mark.parametrize("has_replicates", [False, True])
+def test_a_level_s_share_has_the_error_of_its_indicator_s_mean(has_replicates):
+    rng, n = np.random.default_rng(4), 150
+    unit, level, weight = rng.integers(13, size=n), rng.integers(4, size=n), rng.uniform(1, 9, n)
+    data = pd.DataFrame(weight[:, None] * rng.poisson(size=(n, 12))).add_prefix("rep")
+    data = data.assign(unit=unit, layer=unit // 4, w=weight, total=20, inside=unit != 2)
+    design = {"strata": "layer", "psu": "unit", "fpc": "total"}
+    if has_replicates:
+        design = {"replicates": "rep*", "scale": "bootstrap"}
+    design = SurveyDesign.of(sw.Survey(weights="w", domain="inside", **design), Table(data))
+    rows, level = SurveyRows(design, np.flatnonzero(unit != 2)), level[unit != 2] - 1
+    by_level = [rows.precision_of_mean(np.where(level < 0, np.nan, level == k)) for k in range(3)]
+    assert_allclose(rows.precision_of_shares(level, 3), np.hstack(by_level))

@@ -160,10 +160,9 @@ class CR2(NamedTuple):
             if len(kept) > most:  # what light clusters add together is of the second order
                 del kept[min(range(len(kept)), key=lambda k: kept[k][0])]
         loadings = np.hstack([loading for _, loading in kept])
-        products = (
-            (loadings.T @ loadings).reshape(len(kept), count, len(kept), count).swapaxes(1, 2)
-        )
-        variance += _wishart_variance(products[~np.eye(len(kept), dtype=bool)])
+        for k, (_weight, loading) in enumerate(kept):  # with each earlier one, in both orders
+            products = loadings[:, : k * count].T @ loading
+            variance += 2 * _wishart_variance(products.reshape(k, count, count))
         if self.n_pooled:
             variance += _wishart_variance(rest) / self.n_pooled
         return min(count * (count + 1) / variance, len(self.starts) + self.n_pooled - 2)

@@ -11,17 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkwood.design.frames.table import Factor
-from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.survey_means import Precision, SurveyRows
 
 _QUARTILES = np.array([0, 0.25, 0.5, 0.75, 1])
 _MOST_SKEWNESS = 1.0  # Bulmer's (1979) bound for a highly skewed distribution
-
-
-def independent_totals(influence: np.ndarray) -> Covariance:
-    """That of the column sums of `influence`, (rows, estimates), if the rows are independent."""
-    n = len(influence)
-    return Covariance(matrix=influence.T @ influence * n / (n - 1), df=n - 1, kind="hc1")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,18 +34,16 @@ class GroupedRows:
     weights: np.ndarray | None = None
     survey: SurveyRows | None = None
 
-    def covariance(self, shares: np.ndarray, residuals: np.ndarray) -> Covariance:
-        """That of some weighted means, from each row's share of their weight and its distance from
-        them: (rows, means), or one column if it is the same for all."""
-        if self.survey is None:
-            return independent_totals(shares * residuals)
-        return self.survey.covariance(shares, residuals)
-
-    def precision(self, values: np.ndarray) -> Precision | None:
-        """In a survey, that of the means of some columns: (1 + groups, columns)."""
+    def precision(self, values: np.ndarray | Factor) -> Precision | None:
+        """In a survey, that of a mean or of each level's share: (1 + groups, estimates)."""
         if (survey := self.survey) is None:
             return None
-        by_group = (survey.take(rows).precision_of_means(values[rows]) for rows in self.members)
+        by_group = (
+            survey.take(rows).precision_of_shares(values.codes[rows], len(values.levels))
+            if isinstance(values, Factor)
+            else survey.take(rows).precision_of_mean(values[rows])
+            for rows in self.members
+        )
         return Precision(*map(np.array, zip(*by_group, strict=True)))
 
     @cached_property

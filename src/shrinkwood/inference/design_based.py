@@ -122,6 +122,13 @@ def stratum_scales(design: SurveyDesign) -> np.ndarray:
     return (1 - design.sampled_shares) * drawn / np.maximum(drawn - 1, 1)
 
 
+def centring_scales(design: SurveyDesign) -> np.ndarray:
+    """If all the units' totals add up to 0, their variance is the sum of their squares times
+    `stratum_scales`, less that of the strata's totals times these."""
+    drawn = np.bincount(design.stratum_of)
+    return stratum_scales(design) * (drawn > 1) / drawn
+
+
 def replicate_deviations(scales: np.ndarray, estimates: np.ndarray) -> np.ndarray:
     """The same, from a row of `estimates` for each replicate. As in R, they are centred on their
     mean, and a replicate that has no estimate is left out."""

@@ -9,13 +9,15 @@ import numpy as np
 from scipy import linalg, special
 
 from shrinkwood.design.frames.table import Factor
-from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.descriptive import GroupedRows
+from shrinkwood.inference.sandwich import sandwich
+from shrinkwood.inference.survey_means import as_shares
 from shrinkwood.inference.wald import joint_p_value, wald_test
 from shrinkwood.language import _
 
 _LEAST_EXPECTED = 5  # Cochran's rule for the chi-squared approximation
 _RANDOM_TABLES = 20_000
+_NO_VARIANCE = 1e-9
 
 
 class GroupTest(NamedTuple):
@@ -47,17 +49,15 @@ def number_test(values: np.ndarray, rows: GroupedRows, *, on_ranks: bool) -> Gro
         name = _("Welch on ranks") if on_ranks else _("Welch")
         variances, df_by_group = _variances_of_means(residuals, weights / totals[groups], groups)
         return GroupTest(_welch(means, variances, df_by_group), name)
-    shares, distances = np.zeros((len(values), len(sizes))), np.zeros((len(values), 1))
-    shares[used, groups], distances[used, 0] = weights / totals[groups], residuals
-    covariance, gaps = rows.covariance(shares, distances), np.diff(np.eye(len(sizes)), axis=0)
-    df = _degrees(covariance, len(x)) + 1 - len(sizes)
     name = _("Wald on ranks") if on_ranks else _("Wald")  # on ranks: Lumley and Scott (2013)
-    return GroupTest(wald_test(gaps @ means, covariance.of(gaps), df).p_value, name)
-
-
-def _degrees(covariance: Covariance, n_used: int) -> float:
-    """The design's degrees of freedom, to which the rows that lack a value add none."""
-    return min(covariance.df or np.inf, n_used - 1)
+    survey, gaps = rows.survey.take(used), np.diff(np.eye(len(sizes)), axis=0)
+    if survey.df < 1:
+        return GroupTest(np.nan, name)
+    shares = np.zeros((len(x), len(sizes)))
+    shares[np.arange(len(x)), groups] = weights / totals[groups]
+    covariance = sandwich(gaps, survey.covariance(shares, residuals))
+    df = min(survey.df, len(x) - 1) + 1 - len(sizes)
+    return GroupTest(wald_test(gaps @ means, covariance, df).p_value, name)
 
 
 def _variances_of_means(
@@ -133,12 +133,19 @@ def _rao_scott(
 ) -> float:
     """Pearson's statistic with Rao and Scott's (1984) second-order correction, as an F."""
     n, counts = len(cells), observed.ravel()
-    interactions = np.kron(*(linalg.helmert(size) for size in observed.shape)).T
-    scaled = interactions * np.divide(n, counts, np.zeros(len(counts)), where=counts > 0)[:, None]
-    shares, distances = np.zeros((len(used), 1)), np.zeros((len(used), interactions.shape[1]))
-    shares[used, 0], distances[used] = weights / n, scaled[cells] - counts @ scaled / n
-    covariance = rows.covariance(shares, distances)
-    design_effects = np.linalg.pinv(interactions.T @ scaled / n) @ covariance.matrix
-    total = np.trace(design_effects)
-    df = total**2 / np.trace(design_effects @ design_effects)
-    return float(joint_p_value(chi2 / total * df, df, df * _degrees(covariance, n)))
+    if rows.survey is None:
+        squares = np.bincount(cells, (weights / n) ** 2, len(counts))
+        covariance = as_shares(np.diag(squares), counts) * len(used) / (len(used) - 1)
+        df_design = n - 1
+    elif (df_design := min((survey := rows.survey.take(used)).df, n - 1)) < 1:
+        return np.nan
+    else:
+        covariance = survey.covariance_of_shares(cells, len(counts))
+    interactions = np.kron(*(linalg.helmert(size) for size in observed.shape))
+    scaled = interactions * np.divide(n, counts, np.zeros(len(counts)), where=counts > 0)
+    simple = np.linalg.pinv(scaled @ interactions.T / n, hermitian=True)
+    design_effects = simple @ sandwich(scaled, covariance)
+    if not (total := np.trace(design_effects)) > _NO_VARIANCE:  # the strata fix every cell
+        return np.nan
+    df = total**2 / np.vdot(design_effects, design_effects.T)
+    return float(joint_p_value(chi2 / total * df, df, df * df_design))

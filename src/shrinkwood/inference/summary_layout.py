@@ -155,7 +155,7 @@ class SummaryLayout:
         as_median = summary.is_skewed if column.as_median is None else column.as_median
         as_median, quartiles = as_median or column.is_date, summary.quartiles
         deviations = np.sqrt(summary.variances)
-        precision = None if as_median else self.rows.precision(values[:, None])
+        precision = None if as_median else self.rows.precision(values)
         if as_median:
             name, figures = _("{name}, median [Q1, Q3]", name=column.title), quartiles[:, [2, 1, 3]]
             spread = quartiles[0, 3] - quartiles[0, 1]
@@ -222,11 +222,8 @@ class SummaryLayout:
         summary = summarise_levels(factor, self.rows)
         gaps = self._differences(summary.shares, summary.shares * (1 - summary.shares))
         decimals = 1 if self.digits is None else self.digits
-        precision, name = None, _("{name}, n (%)", name=column.title)
-        if self.rows.survey is not None:
-            count = len(factor.levels)
-            indicators = np.vstack([np.eye(count), np.full(count, np.nan)])[factor.codes]
-            precision = self.rows.precision(indicators)
+        name = _("{name}, n (%)", name=column.title)
+        if (precision := self.rows.precision(factor)) is not None:
             name = _("{name}, % (SE)", name=column.title)
 
         def cell(group: int, k: int) -> str:

@@ -9,11 +9,11 @@ from scipy import sparse
 
 from shrinkwood.design.levels.absorbed import compacted
 from shrinkwood.design.survey_design import SurveyDesign
-from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.design_based import (
+    centring_scales,
     degrees_of_freedom,
-    described,
     replicate_deviations,
+    stratum_scales,
     unit_deviations,
 )
 from shrinkwood.numerics.products import gram
@@ -53,14 +53,32 @@ class SurveyRows:
         unit = self._coded_units[0]
         return sparse.csr_array((np.ones(len(unit)), (unit, np.arange(len(unit))))) @ values
 
-    def covariance(self, shares: np.ndarray, residuals: np.ndarray) -> Covariance:
-        """That of weighted means, as in `GroupedRows.covariance`."""
-        is_used = np.flatnonzero(shares.any(axis=1))
-        used, shares, residuals = self.take(is_used), shares[is_used], residuals[is_used]
-        count = max(shares.shape[1], residuals.shape[1])
-        if degrees_of_freedom(self.design, used.units) < 1:
-            return Covariance(matrix=np.full((count, count), np.nan))
-        return described(self.design, used.units, gram(used.deviations(shares * residuals, shares)))
+    @property
+    def df(self) -> int:
+        return degrees_of_freedom(self.design, self.units)
+
+    def covariance(self, shares: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+        """That of weighted means, from each row's `shares` (rows, means) of their weight, and its
+        distance from its mean."""
+        return gram(self.deviations(shares * residuals[:, None], shares))
+
+    def covariance_of_shares(self, codes: np.ndarray, count: int) -> np.ndarray:
+        """That of the weighted shares of `count` codes, with no matrix of rows by codes."""
+        design, weights = self.design, self.weights / self.weights.sum()
+
+        def totals(groups: np.ndarray, scales: np.ndarray | float) -> sparse.csr_array:
+            cells = weights * np.sqrt(scales), (groups, codes)
+            return sparse.csr_array(cells, (groups.max() + 1, count))
+
+        if (replicates := design.replicates) is not None:
+            sums = replicates.factors.take(self.rows, axis=1) @ totals(np.arange(len(codes)), 1.0)
+            with np.errstate(invalid="ignore"):
+                return gram(replicate_deviations(replicates.scales, (sums.T / sums.sum(axis=1)).T))
+        strata = design.stratum_of[design.units[self.rows]]
+        by_unit = totals(self._coded_units[0], stratum_scales(design)[strata])
+        by_stratum = totals(strata, centring_scales(design)[strata])
+        products = (by_unit.T @ by_unit - by_stratum.T @ by_stratum).toarray()
+        return as_shares(products, np.bincount(codes, weights, count))
 
     def deviations(self, values: np.ndarray, shares: np.ndarray | None = None) -> np.ndarray:
         """Rows whose `gram` is the variance of the sums of weighted `values`. If these are the
@@ -72,19 +90,37 @@ class SurveyRows:
             sums = factors @ values / (1.0 if shares is None else factors @ shares)
         return replicate_deviations(replicates.scales, sums)
 
-    def precision_of_means(self, values: np.ndarray) -> Precision:
-        """Of each column, over the rows that are complete. NaN if the design cannot tell."""
-        is_complete = np.isfinite(values).all(axis=1)
-        used, values = self.take(is_complete), values[is_complete]
-        n, weights = len(values), used.weights
-        if n < 2 or degrees_of_freedom(self.design, used.units) < 1:
-            return Precision(*np.full((2, values.shape[1]), np.nan))
+    def precision_of_mean(self, values: np.ndarray) -> Precision:
+        """Over the rows that have a value. NaN if the design cannot tell."""
+        used, values = self.take(np.isfinite(values)), values[np.isfinite(values), None]
+        if len(values) < 2 or used.df < 1:
+            return Precision(*np.full((2, 1), np.nan))
         values = values - values[0]  # so that a constant has no variance at all
-        shares = weights / weights.sum()
+        shares = used.weights / used.weights.sum()
         residuals = values - shares @ values
-        deviations = used.deviations(shares[:, None] * residuals, shares[:, None])
-        variances, simple = np.sum(deviations**2, axis=0), shares @ residuals**2 / (n - 1)
+        covariance = used.covariance(shares[:, None], residuals[:, 0])
+        return used._precision(covariance, shares @ residuals**2)
+
+    def precision_of_shares(self, codes: np.ndarray, count: int) -> Precision:
+        """The same for each of `count` codes, where -1 is no value."""
+        used, codes = self.take(codes >= 0), codes[codes >= 0]
+        if len(codes) < 2 or used.df < 1:
+            return Precision(*np.full((2, count), np.nan))
+        totals = np.bincount(codes, used.weights, count)
+        shares = totals / totals.sum()
+        return used._precision(used.covariance_of_shares(codes, count), shares * (1 - shares))
+
+    def _precision(self, covariance: np.ndarray, row_variances: np.ndarray) -> Precision:
+        n, weights, variances = len(self.rows), self.weights, covariance.diagonal().clip(0)
+        simple = row_variances / (n - 1)
         if weights.min() >= 1 < weights.mean():  # they count people, so the population is known
             simple *= 1 - n / weights.sum()
         with np.errstate(invalid="ignore"):
             return Precision(np.sqrt(variances), variances / simple)
+
+
+def as_shares(covariance: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """From that of `totals` which add up to 1, the covariance of each over their sum."""
+    shares = totals / totals.sum()
+    covariance = covariance - np.outer(covariance.sum(axis=1), shares)
+    return covariance - np.outer(shares, covariance.sum(axis=0))

@@ -28,13 +28,13 @@ class WildRows(NamedTuple):
 
     Attributes:
         coordinates: parameters by rows, and orthonormal.
-        residualised: takes all that the model fits out of each row of such an array.
+        demeaned: takes the fixed effects, if there are any, out of each row of such an array.
     """
 
     coordinates: np.ndarray
     residuals: np.ndarray
     clusters: np.ndarray
-    residualised: Callable[[np.ndarray], np.ndarray]
+    demeaned: Callable[[np.ndarray], np.ndarray] | None
 
 
 def wild_test(
@@ -96,13 +96,17 @@ class WildBootstrap:
         parts = np.vstack([rows.residuals, directions])
 
         def by_cluster(values: np.ndarray) -> np.ndarray:
-            return np.array([group_sums(values.T, codes, weights=part) for part in parts])
+            by_row = np.ascontiguousarray(values.T)
+            return np.array([group_sums(by_row, codes, len(labels), part) for part in parts])
 
-        # The projection is symmetric, so it may act on a cluster's directions instead.
-        scores = [
-            by_cluster(rows.residualised(directions * (codes == g))) for g in range(len(labels))
-        ]
-        return cls(by_cluster(directions), np.stack(scores, axis=2))
+        # The projections are symmetric, so they may act on a cluster's directions instead.
+        shifts, fitted = by_cluster(directions), by_cluster(rows.coordinates)
+        if (demeaned := rows.demeaned) is None:
+            scores = shifts[:, :, None] * np.eye(len(labels))[:, :, None]
+        else:
+            sums = [by_cluster(demeaned(directions * (codes == g))) for g in range(len(labels))]
+            scores = np.stack(sums, axis=2)
+        return cls(shifts, scores - np.tensordot(fitted, fitted[1:].T, 1))
 
     def p_value(self, gaps: np.ndarray, weights: np.ndarray) -> float:
         """The share of statistics as large as the sample's, which counts as one of them."""

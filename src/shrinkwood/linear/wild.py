@@ -15,9 +15,8 @@ def wild_rows(fit: LinearFit, sample: Sample, clusters: np.ndarray, n_jobs: int 
     coordinates = roots * within.combined(within.multiples(fit.basis))
     residuals = roots * within.combined(within.raw(-1)) - fit.theta[:, 0] @ coordinates
 
-    def residualised(values: np.ndarray) -> np.ndarray:
-        if within.factors is not None:
-            values = roots * within.demeaned(values / roots)
-        return values - values @ coordinates.T @ coordinates
+    def demeaned(values: np.ndarray) -> np.ndarray:
+        return roots * within.demeaned(values / roots)
 
-    return WildRows(coordinates, residuals, within.of_kept(clusters), residualised)
+    sweep = None if within.factors is None else demeaned
+    return WildRows(coordinates, residuals, within.of_kept(clusters), sweep)

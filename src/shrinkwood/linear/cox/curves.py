@@ -73,14 +73,18 @@ class SurvivalCurves(pd.DataFrame):
 
     def each_curve(self) -> Iterator[tuple[str, pd.DataFrame]]:
         """The name and the rows of each curve."""
-        statuses = self._design.statuses
-        if not (statuses and "cause" in self and self["cause"].nunique() > 1):
-            yield from (
-                (", ".join(key), rows) for key, rows in self.groupby(self._keys, sort=False)
-            )
-            return
-        for (*key, cause), rows in self.groupby([*self._keys, "cause"], sort=False):
-            yield ", ".join([*key, f"{statuses.column}={cause}"]).removeprefix("all, "), rows
+        return ((name, self.iloc[rows]) for name, rows in self._positions())
+
+    def _positions(self) -> Iterator[tuple[str, np.ndarray]]:
+        statuses, keys = self._design.statuses, self[self._keys].to_numpy()
+        has_causes = "cause" in self and self["cause"].nunique() > 1
+        curves = self.groupby(self._keys + ["cause"] * has_causes, sort=False).ngroup()
+        for rows in group_rows(curves.to_numpy()):
+            name = ", ".join(keys[rows[0]])
+            if statuses and has_causes:
+                cause = self["cause"].iloc[rows[0]]
+                name = f"{name}, {statuses.column}={cause}".removeprefix("all, ")
+            yield name, rows
 
     def _of_event(self) -> pd.DataFrame:
         """The curves of the cause of interest."""
@@ -91,15 +95,15 @@ class SurvivalCurves(pd.DataFrame):
 
     def medians(self) -> pd.DataFrame:
         """By curve: `n`, `n_events`, and the `median` time with its bounds; NaN if not reached."""
-        by_curve = {}
-        for name, rows in self.each_curve():
-            if "risk" in rows:
-                curves = 1 - rows[["risk", "conf_high", "conf_low"]].to_numpy()
-            else:
-                curves = rows[["survival", "conf_low", "conf_high"]].to_numpy()
-            n = (_any_events(rows) + rows["n_censored"]).sum()
-            halves = [_half_time(rows["time"], curve) for curve in curves.T]
-            by_curve[name] = [n, rows["n_events"].sum(), *halves]
+        if "risk" in self:
+            curves = 1 - self[["risk", "conf_high", "conf_low"]].to_numpy()
+        else:
+            curves = self[["survival", "conf_low", "conf_high"]].to_numpy()
+        counts = np.c_[_any_events(self) + self["n_censored"], self["n_events"]]
+        times, by_curve = self["time"].to_numpy(), {}
+        for name, rows in self._positions():
+            halves = [_half_time(times[rows], curve) for curve in curves[rows].T]
+            by_curve[name] = [*counts[rows].sum(axis=0), *halves]
         columns = ["n", "n_events", "median", "conf_low", "conf_high"]
         return pd.DataFrame.from_dict(by_curve, "index", columns=columns).rename_axis("group")
 
@@ -328,9 +332,9 @@ def _known_until(rows: pd.DataFrame) -> float:
     return np.inf if is_over else float(rows["time"].iloc[-1])
 
 
-def _half_time(times: pd.Series, curve: np.ndarray) -> float:
+def _half_time(times: np.ndarray, curve: np.ndarray) -> float:
     """When the curve falls to a half; the middle of a step that is exactly there, as in R."""
     reached, passed = times[curve < 0.5 + 1e-8], times[curve < 0.5 - 1e-8]
-    if reached.empty:
+    if not len(reached):
         return np.nan
-    return float(reached.iloc[0] + (passed if len(passed) else reached).iloc[0]) / 2
+    return float(reached[0] + (passed if len(passed) else reached)[0]) / 2

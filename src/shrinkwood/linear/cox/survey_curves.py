@@ -10,6 +10,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.families.cox import risk_sets_of, survival_of
 from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.design_based import (
+    centring_scales,
     degrees_of_freedom,
     described,
     design_of,
@@ -90,10 +91,9 @@ class WeightedCurve:
         design = self.design
         if design.replicates is not None:
             return np.sum(self._replicate_deviations(design.replicates) ** 2, axis=0)
-        units, drawn = design.units[self.rows], np.bincount(design.stratum_of)
-        strata, scales = design.stratum_of[units], stratum_scales(design)
-        squares = self._summed_squares(units, scales[strata])
-        squares -= self._summed_squares(strata, (scales * (drawn > 1) / drawn)[strata])
+        strata = design.stratum_of[units := design.units[self.rows]]
+        squares = self._summed_squares(units, stratum_scales(design)[strata])
+        squares -= self._summed_squares(strata, centring_scales(design)[strata])
         squares = np.append(0.0, squares[self.curve.events > 0])[np.cumsum(self.curve.events > 0)]
         return self.curve.survival**2 * np.maximum(squares, 0.0)
 
