@@ -10,6 +10,7 @@ from scipy import sparse
 import shrinkwood as sw
 from shrinkwood.runtime.records import check_record
 from shrinkwood.trees import packed
+from shrinkwood.trees.binning import sorted_rows
 from shrinkwood.trees.cart import growing
 from shrinkwood.trees.cart.growing import Growth, Target, grow
 from shrinkwood.trees.coding import MISSING, code_columns
@@ -306,3 +307,14 @@ def test_counts_bin_like_repeated_rows():
     counted = code_columns(X, [0], response=y, counts=counts)
     repeated = code_columns(X.repeat(counts, axis=0), [0], response=y.repeat(counts))
     assert_array_equal(counted.codes.repeat(counts, axis=0), repeated.codes)
+
+
+def test_rows_are_sorted_even_where_values_differ_in_their_last_bits():
+    rng = np.random.default_rng(0)
+    close = 1 + rng.integers(50, size=300) * 2.0**-52
+    special = rng.choice([-np.inf, -1.5, -0.0, 0.0, 5e-324, np.inf, np.nan, -np.nan], 300)
+    values = np.array([close, -close, special, rng.normal(size=300)])
+    order, ascending = sorted_rows(values)
+    assert_array_equal(ascending, np.sort(values))
+    assert_array_equal(np.take_along_axis(values, order, 1), ascending)
+    assert (np.sort(order) == np.arange(300)).all()

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from shrinkwood.runtime.jit.atomics import prefetch
 from shrinkwood.runtime.jit.kernels import kernel
 from shrinkwood.runtime.jit.pointers import Pointer, as_pointer, inline, offset
 
@@ -11,6 +12,31 @@ _TAIL_SHARE = 0.3  # of the bins, which narrow geometrically towards both ends o
 _EXTREME_SHARE = 20  # at each end, one bin in so many holds a single value
 _JUMP_SHARE = 8  # one bin in so many may end at a jump in the response
 _JUMP_EVIDENCE = 30.0  # an F statistic that noise alone almost never reaches
+_AHEAD = 64  # rows that are on their way from memory
+_LARGEST = np.iinfo(np.int64).max
+
+
+def sorted_rows(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The order of each row, with NaN last, and its values in that order.
+
+    Sorting integers that hold a value's first bits and its position takes a third of the time of
+    `argsort`. Only values that share all those bits are then out of order.
+    """
+    count, n = values.shape
+    position_mask, bits = 2 ** n.bit_length() - 1, values.view(np.int64)
+    order = bits >> 63
+    order &= _LARGEST
+    order ^= bits
+    np.copyto(order, _LARGEST, where=np.isnan(values))
+    order &= ~position_mask
+    order |= np.arange(n)
+    order.sort()
+    order &= position_mask
+    ascending = values.take(order + np.arange(0, count * n, n)[:, None] if count > 1 else order)
+    for j in np.flatnonzero((ascending[:, 1:] < ascending[:, :-1]).any(axis=1)):
+        repair = np.argsort(ascending[j], kind="stable")
+        order[j], ascending[j] = order[j, repair], ascending[j, repair]
+    return order, ascending
 
 
 @kernel(allocates=False)
@@ -28,10 +54,10 @@ def bin_columns(
     low: np.ndarray,
     high: np.ndarray,
 ) -> None:
-    """Bin the `numeric` rows of `values`. A column that stays exact gets -1 for its `n_bins`.
+    """Bin the `numeric` rows of `values`, which `order` has sorted.
 
-    That is one whose bins would hide more than the `tolerated` share of the response's variance.
-    Its `order` then takes the form of `Coded.order`.
+    A column stays exact if its bins would hide more than the `tolerated` share of the response's
+    variance. Its `n_bins` is then -1, and its `order` takes the form of `Coded.order`.
     `row_data` holds each row's count and response. `codes` starts as all missing.
     """
     distinct, opens_bin = as_pointer(scratch)[0], as_pointer(scratch)[1]
@@ -46,10 +72,9 @@ def bin_columns(
         count = total = square = 0.0
         previous = math.nan
         for i in range(values.shape[1]):
-            x, count_and_y = (
-                as_pointer(values)[j][rows[i]],
-                as_pointer(row_data)[rows[i] * (tolerated >= 0)],
-            )
+            prefetch(as_pointer(row_data)[rows[min(i + _AHEAD, values.shape[1] - 1)]], 0)
+            x = as_pointer(values)[j][i]
+            count_and_y = as_pointer(row_data)[rows[i] * (tolerated >= 0)]
             ranks[i] = -1
             if math.isnan(x):
                 continue
@@ -69,7 +94,7 @@ def bin_columns(
             _spread_bins(counts, m, most - n_jumps, opens_bin)
             for k in range(2 * n_jumps + 1):
                 opens_bin[segments[2 * k]] = 1.0
-            exact = _hidden_share(counts, sums, squares, m, opens_bin) > tolerated
+            exact = tolerated < 1 and _hidden_share(counts, sums, squares, m, opens_bin) > tolerated
         if exact:
             as_pointer(n_bins)[j], last = -1, -2
             for i in range(values.shape[1]):

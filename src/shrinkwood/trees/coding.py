@@ -13,7 +13,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.jit.pointers import inline
 from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
-from shrinkwood.trees.binning import bin_columns
+from shrinkwood.trees.binning import bin_columns, sorted_rows
 from shrinkwood.trees.packed import as_features
 
 MISSING = 255
@@ -172,13 +172,10 @@ def _code_by_sorting(
         is_missing = np.isnan(values)
         has_missing[columns] = is_missing.any(axis=1)
         numeric = np.flatnonzero(n_levels[columns] == 0)
-        # NumPy's vectorised sort gives way to a slow one at the first NaN.
-        order = np.argsort(
-            np.where(is_missing, np.inf, values) if is_missing.any() else values, axis=1
-        )
+        order, ascending = sorted_rows(values)
         scratch = np.empty((5, n + 1)), np.empty(n + MISSING, np.int64)
         outputs = codes[columns], n_bins[columns], low[columns], high[columns]
-        bin_columns(values, order, numeric, row_data, most, tolerated, *scratch, *outputs)
+        bin_columns(ascending, order, numeric, row_data, most, tolerated, *scratch, *outputs)
         for j in np.flatnonzero(n_levels[columns]):
             table = np.append(_level_codes(values[j], n_levels[columns][j]), np.uint8(MISSING))
             codes[columns][j] = table[np.where(is_missing[j], -1, values[j]).astype(np.intp)]

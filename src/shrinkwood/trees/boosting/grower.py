@@ -141,7 +141,7 @@ def _update_gradients(work: BoostingArrays, plan: Any, shard: int) -> None:
     label_rows(work.parts, shard, plan.n_leaves, rows.leaf)
     if plan.root_is_ready:
         first, last = first_cell[work.first_column[shard]], first_cell[work.first_column[shard + 1]]
-        carry_to_root(work.histograms.halves, first, last, work.steps, plan)
+        carry_to_root(work.histograms.running, first, last, work.steps, plan)
     end, fit = work.parts.first_row[shard + 1], rows.fit[(plan.tree - 1) % plan.n_outputs]
     for start in range(work.parts.first_row[shard], end, BLOCK):
         count, sums = min(BLOCK, end - start), work.sums[start // BLOCK]

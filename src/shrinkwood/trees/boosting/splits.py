@@ -1,5 +1,6 @@
 """The best split of a leaf, from running sums along its histograms."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ _CHANCE_GAIN = 0.6  # ordering levels of pure noise gains about 2/π variances f
 # A randomised threshold's gain is raised by up to this share of it, but by no more than so many
 # variances of a gradient: a true jump in the response is still found exactly.
 _JITTER, _MOST_JITTER = 0.3, 3.0
+_LOWER_HALF = 2**32 - 1
 
 
 @inline
@@ -104,21 +106,20 @@ def accumulate(histograms: Histograms, first: int, last: int, plan: Any, shard: 
 
 
 @noinline
-def carry_to_root(halves: Pointer, first: int, last: int, steps: Pointer, plan: Any) -> None:
+def carry_to_root(running: Pointer, first: int, last: int, steps: Pointer, plan: Any) -> None:
     """The next root's sums from this tree's leaves, without reading a row.
 
     Under unweighted squared loss a Hessian counts rows, each of whose gradients falls by its leaf's
     step. `update_cells` rounds that step in the same way, so rows and sums agree exactly.
     """
-    root, per_hessian = halves[0], float32(1 / plan.hessian_scale)
+    root, row_bits = offset(running[0], first), math.frexp(plan.hessian_scale)[1] - 1
     for leaf in range(plan.n_leaves):
-        leaf_sums, fall = halves[leaf], int32(np.rint(steps[leaf] * plan.gradient_scale))
-        kept = int32(-1 if leaf else 0)  # the root is built in the first leaf's place
-        for cell in range(first, last):
-            hessian, gradient = leaf_sums[2 * cell], leaf_sums[2 * cell + 1]
-            moved = int32(fall * int32(float32(hessian) * per_hessian))
-            root[2 * cell] += hessian & kept
-            root[2 * cell + 1] += (gradient & kept) - moved
+        sums = offset(running[leaf], first)
+        fall = int64(int32(np.rint(steps[leaf] * plan.gradient_scale))) & _LOWER_HALF
+        for cell in range(last - first):
+            sums[cell] -= (fall * ((sums[cell] & _LOWER_HALF) >> row_bits)) << 32
+        for cell in range(last - first if leaf else 0):  # the root takes the first leaf's place
+            root[cell] += sums[cell]
 
 
 @inline
