@@ -247,3 +247,12 @@ def test_waves_change_nothing_and_the_curve_is_that_of_the_first_trees(n_trees, 
         predicted = bagged.out_of_bag(forest.trees_.part(0, size), X, in_bag[:size], 1)[:, 0]
         assert loss == pytest.approx(np.nanmean((predicted - y) ** 2))
     np.testing.assert_array_equal(predicted, forest.oob_prediction_)
+
+
+def test_a_pilot_s_trees_begin_the_forest_that_its_settings_would_give():
+    X = np.random.default_rng(0).normal(size=(400, 6))
+    tuned = sw.ForestRegressor(n_trees=60).fit(X, y := X[:, 0] * X[:, 1])
+    given = sw.ForestRegressor(n_trees=60, max_features=tuned.max_features_)
+    given.set_params(min_leaf=int(tuned.min_leaf_)).fit(X, y)
+    assert_array_equal(tuned.predict(X), given.predict(X))
+    assert_array_equal(tuned.loss_curve_, given.loss_curve_)

@@ -69,7 +69,7 @@ def expected_value(
     mean = np.average(target.y, weights=target.weights)
     centred = target._replace(y=target.y - mean)
     trend = _cross_fitted_trend(basis, centred, bags)
-    rest = votes_of(coded, centred._replace(y=centred.y - trend), growth, bags, n_jobs)[0]
+    rest = votes_of(coded, centred._replace(y=centred.y - trend), growth, bags, n_jobs)
     members = np.column_stack([trend, np.nan_to_num(rest)])
     members -= np.average(members, axis=0, weights=target.weights)
     root = np.sqrt(target.weights)

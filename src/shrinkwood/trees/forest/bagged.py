@@ -4,7 +4,7 @@ A forest predicts the mean of its B trees, f(x) = Σ_b T_b(x) / B. The out-of-ba
 is that mean over the trees whose bootstrap sample lacks i.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,10 +52,17 @@ def _grow_batch(
 
 
 def waves(
-    coded: Coded, target: Target, growth: Growth, bags: Bags, n_jobs: int | None
+    coded: Coded,
+    target: Target,
+    growth: Growth,
+    bags: Bags,
+    n_jobs: int | None,
+    first: Sequence[Batch] = (),
 ) -> Iterator[list[Batch]]:
-    """A forest's batches in order, as many at a time as memory can spare."""
-    batches = in_batches(bags.seeds(), bags.n_rows)
+    """A forest's batches in order, as many at a time as memory can spare. The `first` are grown."""
+    if first:
+        yield list(first)
+    batches = in_batches(bags.seeds()[sum(trees.n_trees for trees, _ in first) :], bags.n_rows)
     threads = threads_for(coded, n_jobs)
     size = _ROWS_PER_WAVE // (bags.n_rows * len(batches[0]))
     size = max(size, 2 * threads) if cluster_client() is None else len(batches)
@@ -97,22 +104,27 @@ def _add_votes(
 
 
 def votes_of(
-    coded: Coded, target: Target, growth: Growth, bags: Bags, n_jobs: int | None, cycle: int = 1
+    coded: Coded, target: Target, growth: Growth, bags: Bags, n_jobs: int | None
 ) -> np.ndarray:
-    """`Votes.means` of a forest that is not kept."""
-    votes = Votes(target, cycle)
+    """Each row's mean leaf value out of bag, in a forest that is not kept."""
+    votes = Votes(target)
     for wave in waves(coded, target, growth, bags, n_jobs):
         for batch in wave:
             votes.add(batch)
-    return votes.means()
+    return votes.means()[0]
 
 
 def grow_forest(
-    coded: Coded, target: Target, growth: Growth, bags: Bags, n_jobs: int | None
+    coded: Coded,
+    target: Target,
+    growth: Growth,
+    bags: Bags,
+    n_jobs: int | None,
+    first: Sequence[Batch] = (),
 ) -> tuple[Trees, np.ndarray, np.ndarray]:
     """The trees; each row's mean leaf value out of bag; and the loss after 1, 2, 4... trees."""
     votes, forest, curve, stage = Votes(target), None, [], 1
-    for wave in waves(coded, target, growth, bags, n_jobs):
+    for wave in waves(coded, target, growth, bags, n_jobs, first):
         for batch in wave:
             before = votes.n_trees
             while stage <= before + batch[0].n_trees and votes.n_trees < stage:

@@ -58,14 +58,15 @@ class _Forest(TreeModel):
         growth = self._growth(coded, sample, self._usual_leaf)
         self._seed_, self._groups_ = self._seed(), renumbered(sample.groups)
         bags = Bags(self._seed_, self.n_trees, sample.n, self._groups_)
+        first: list[bagged.Batch] = []
         if self.max_features is None:
             pilot = Pilot.of(coded, target, bags, self.n_jobs)
-            growth = pilot.best_growth(growth, may_widen_leaves=self.min_leaf is None)
+            growth, first = pilot.best_growth(growth, may_widen_leaves=self.min_leaf is None)
         else:
             growth = growth._replace(max_features=columns_per_split(self.max_features, coded))
         self.max_features_, self.min_leaf_ = growth.max_features, growth.min_leaf
         self.trees_, values, self._curve_ = bagged.grow_forest(
-            coded, target, growth, bags, self.n_jobs
+            coded, target, growth, bags, self.n_jobs, first
         )
         self.oob_loss_ = float(self._curve_[-1, 1])
         self.oob_prediction_ = as_predictions(values, self._is_classifier())
@@ -125,7 +126,7 @@ class ForestRegressor(_Forest, Regressor):
 
     Args:
         max_features: the predictors drawn afresh at each split: a number, a share, "sqrt", "third"
-            or "all" (bagging). None picks among those three by the loss of small pilot forests.
+            or "all" (bagging). None picks √p, p^¾ or p by the loss of small pilot forests.
         min_leaf: the rows in a leaf; by default 5, and fewer below 50 rows. Where the pilots
             pick `max_features`, they also try leaves of 15 and 45 rows.
         max_bins: the thresholds tried in a column, up to 256; None tries every one. "auto" is 256,
@@ -197,7 +198,7 @@ class ForestRegressor(_Forest, Regressor):
 class ForestClassifier(_Forest, Classifier):
     """The mean class shares of many trees, each grown on a bootstrap sample.
 
-    The settings are those of `ForestRegressor`, but `min_leaf` starts at 1.
+    The settings are those of `ForestRegressor`, but `min_leaf` is 1 unless pilots prefer more.
 
     Attributes:
         oob_prediction_: each training row's probabilities from the trees that left it out.
