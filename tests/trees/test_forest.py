@@ -80,7 +80,13 @@ def test_the_default_suits_one_strong_predictor_or_many_weak_copies():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(600, 6))
     y = 5 * np.sign(X[:, 0]) + 0.3 * rng.normal(size=600)
-    assert sw.ForestRegressor(n_trees=20).fit(X, y).max_features_ == 6
+    new = rng.normal(size=(20_000, 6))
+    new_y = 5 * np.sign(new[:, 0]) + 0.3 * rng.normal(size=20_000)
+    default, *given = (
+        np.mean((sw.ForestRegressor(max_features=m).fit(X, y).predict(new) - new_y) ** 2)
+        for m in (None, "sqrt", "all")
+    )
+    assert default < 1.05 * min(given) < 0.6 * max(given)
     cause = rng.normal(size=(1500, 1))
     X, y = cause + rng.normal(size=(1500, 30)), cause[:, 0] + rng.normal(size=1500)
     assert sw.ForestRegressor(n_trees=20).fit(X, y).max_features_ < 30
