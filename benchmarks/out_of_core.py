@@ -17,13 +17,15 @@ from distributed.diagnostics.plugin import WorkerPlugin
 
 import shrinkwood as sw
 
-ROWS_PER_FILE, COLUMNS, WORKERS = 100_000, 30, 2
+ROWS_PER_FILE, COLUMNS, LEVELS, WORKERS = 100_000, 30, 250, 2
 
 
 def write_file(folder, index):
     rng = np.random.default_rng(index)
     table = pd.DataFrame(rng.normal(size=(COLUMNS, ROWS_PER_FILE)).T).add_prefix("x")
     table["y"] = table["x0"] - 2 * table["x1"] + rng.normal(size=ROWS_PER_FILE)
+    shares = 1 / np.arange(1, LEVELS + 1)
+    table["town"] = rng.choice(LEVELS, ROWS_PER_FILE, p=shares / shares.sum()).astype(np.int16)
     path = Path(folder, f"{index:04}.parquet")
     table.to_parquet(path, compression=None, use_dictionary=False)
     return str(path)
@@ -70,24 +72,26 @@ def main():
                 return sum(client.run(lambda dask_worker: dask_worker.bytes_sent).values())
 
             print(f"{WORKERS} workers of {limit / 1e6:.0f} MB")
-            for model in (
-                sw.OLS("y ~ ."),
-                sw.Lasso("y ~ ."),
-                sw.Lasso("I(y > 0) ~ .", family="logit"),
+            for model, shares in (
+                (sw.OLS("y ~ . - town"), (4, 2, 1)),
+                (sw.Lasso("y ~ . - town"), (4, 2, 1)),
+                (sw.Lasso("I(y > 0) ~ . - town", family="logit", cv=5), (16, 4)),
+                (sw.Lasso("I(y > 0) ~ x0 + x1 + C(town)", family="logit", cv=5), (16,)),
             ):
-                model.fit(dd.read_parquet(files[:4]))
-                for count in (n_files // 4, n_files // 2, n_files):
+                model.fit(dd.read_parquet(files[:1] * 2))
+                for count in (n_files // share for share in shares):
                     before, start = bytes_sent(), time.perf_counter()
                     with peak_memory(workers) as peak:
                         model.fit(dd.read_parquet(files[:count]))
                     seconds = time.perf_counter() - start
                     size = sum(Path(file).stat().st_size for file in files[:count])
                     print(
-                        f"{type(model).__name__:<6}{model.formula:<14}"
+                        f"{type(model).__name__:<6}{model.formula:<30}"
                         f"{model.n_rows_:>12,} rows {size / 1e9:5.2f} GB"
                         f" {seconds:6.1f} s, peak {peak[0] / 1e6:.0f} MB a worker,"
                         f" {(bytes_sent() - before) / count:,.0f} bytes a partition,"
-                        f" slope of x1 {model.coef_[1]:.4f}"
+                        f" slope of x1 {model.coef_[1]:.4f}",
+                        flush=True,
                     )
 
 

@@ -37,11 +37,12 @@ def fitted_with_passes(model, data):
 
     def read(start):
         starts.append(start)
-        return data.iloc[start : start + 300]
+        return data.iloc[start : start + len(data) // 3]
 
+    firsts = range(0, len(data), len(data) // 3)
     with dask.config.set(scheduler="sync"):
-        fit = clone(model).fit(dd.from_map(read, [0, 300, 600], meta=data.iloc[:0]))
-    return fit, starts.count(600)
+        fit = clone(model).fit(dd.from_map(read, firsts, meta=data.iloc[:0]))
+    return fit, starts.count(firsts[-1])
 
 
 @pytest.mark.parametrize(
@@ -67,6 +68,26 @@ def test_penalised_likelihoods_equal_the_fit_in_memory(data, model, most):
     columns = ["cv_mean", "cv_se", "df"] if isinstance(model, sw.Ridge) else ["cv_mean", "cv_se"]
     assert_allclose(remote.path_[columns], local.path_[columns], atol=1e-4)
     assert passes <= most
+
+
+@pytest.mark.parametrize("kind", [sw.Lasso, sw.Ridge])
+def test_rare_levels_take_few_passes_to_the_same_fit(kind):
+    rng = np.random.default_rng(0)
+    shares = 1 / np.arange(5, 215)
+    level, x = rng.choice(210, 4500, p=shares / shares.sum()), rng.normal(size=4500)
+    eta = x + rng.normal(-1, 0.5, 210)[level]
+    table = pd.DataFrame({"x": x, "g": level, "y": eta + rng.logistic(size=4500) > 0})
+    model = kind("y ~ x + C(g)", family="logit", cv=3)
+    (remote, passes), local = fitted_with_passes(model, table), clone(model).fit(table)
+    assert remote.lam_ == pytest.approx(local.lam_, rel=1e-8)
+    assert_allclose(remote.coef_, local.coef_, rtol=1e-7, atol=1e-10)
+    assert passes <= 20
+
+
+def test_a_given_grid_is_solved_to_its_end(data):
+    lams = np.geomspace(0.1, 1e-7, 30)
+    model = sw.Lasso(f"decided ~ {PLAIN}", family="logit", cv=3, lam=lams)
+    assert len(fitted_with_passes(model, data)[0].path_) == len(lams)
 
 
 @pytest.mark.parametrize(

@@ -172,8 +172,9 @@ class Penalized(PathResults):
     def _fit_partitions(self, parts: Partitions) -> None:
         self._check_settings()
         family, cv = self._family_object, self._folds_wanted(parts.head)
+        settings = cv, self.scoring, self._seed(), self.n_jobs
         problem = problem_of_partitions(
-            parts, family, self._penalty, cv, self.scoring, self._seed(), self.n_jobs
+            parts, family, self._penalty, *settings, may_end_early=self._lam is None
         )
         with single_blas:
             self._fit_problem(problem)
@@ -322,6 +323,8 @@ class Penalized(PathResults):
     def _early_stop(self, problem: CVProblem) -> EarlyStop | None:
         """How the automatic grid may end early. A fit inside a fold or a resample shows no path."""
         full, penalty = problem.full, problem.penalty
+        if problem.solve_together is not None:  # each batch would take all its passes again
+            return None
         if self._nears_separation():
             return EarlyStop(is_overfit, first=20, batch=8)
         if self._has_rare_levels(problem):

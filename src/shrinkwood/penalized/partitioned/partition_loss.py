@@ -16,7 +16,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.families import Family
 from shrinkwood.penalized.problems.held_out import HeldOutRows
 from shrinkwood.penalized.solvers.arrays import FitArrays
-from shrinkwood.penalized.solvers.columns import ScaledColumns
+from shrinkwood.penalized.solvers.columns import ScaledColumns, sparse_if_mostly_zeros
 from shrinkwood.penalized.solvers.loss import Loss
 from shrinkwood.penalized.solvers.path import Path
 from shrinkwood.resampling.partition_folds import PartitionFolds
@@ -78,6 +78,7 @@ def _loss(family: Family, coding: Coding, block: Sample) -> Loss:
     values = np.ones((1 + len(coding.design.names), block.n))
     np.subtract(block.dense().T, coding.scale.centre[:, None], out=values[1:])
     values[1:] /= coding.scale.unit[:, None]
+    values = sparse_if_mostly_zeros(values.T).T
     arrays = FitArrays.of(block, family)
     weights = arrays.weights_of(np.arange(block.n))
     return Loss(family, values, arrays.y[None].astype(np.float64), weights[None], arrays.offset)
@@ -130,7 +131,8 @@ def _held_out(
     for k, rows in _by_fold(block, fold):
         arrays = FitArrays.of(rows.with_design(codings[k].design), family)
         scored = HeldOutRows(arrays, np.arange(rows.n), scoring)
-        totals[k] = np.append(scored.loss(paths[k]), 1.0) * scored.weight
+        with np.errstate(over="ignore"):  # at a penalty that has not converged
+            totals[k] = np.append(scored.loss(paths[k]), 1.0) * scored.weight
     return tuple(totals)
 
 

@@ -10,7 +10,9 @@ taken at a few of the points and interpolated, which costs steps and not accurac
 solved by `gram_path`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -18,9 +20,10 @@ from shrinkwood.numerics.newton import bfgs_update
 from shrinkwood.penalized.partitioned.partition_loss import PartitionDerivatives, PartitionLoss
 from shrinkwood.penalized.solvers.gaussian import gram_path
 
-_MOST_PASSES = 60
+_PASSES_BEFORE_FOLDS, _CHECKPOINTS = 4, (0, 6, 10, 15, 25, 60)
 _FEWEST_ANCHORS, _USUAL_ANCHORS, _MOST_ANCHORS = 3, 8, 128
 _HESSIAN_CELLS = 4_000_000  # in what one partition sends
+_LEADING = 25  # penalties not yet solved, among which the anchors lie: the others may not matter
 _NEAR = 1e-2  # a step after which the whole table's solution can start those of the folds
 
 
@@ -103,10 +106,19 @@ class PartitionNewton:
         self.anchors, self.hessians = np.empty((0, m)), np.empty((loss.folds.count, 0, m, m))
         self._last_single_point: tuple[int, np.ndarray, PartitionDerivatives] | None = None
 
-    def solve(self, points: list[list[PathPoint]], tolerance: float) -> None:
-        """`points` are by fit and penalty. Any fit after the first starts from where that ends."""
+    def solve(
+        self,
+        points: list[list[PathPoint]],
+        tolerance: float,
+        may_stop: Callable[[], bool] | None = None,
+    ) -> bool:
+        """`points` are by fit and penalty. Any fit after the first starts from where that ends.
+
+        While some have not converged, it asks now and then if it `may_stop`, and says if it did.
+        """
         first, *others = points
-        self._descend(first, _NEAR if others else tolerance)
+        if others:
+            self._descend(first, _NEAR, range(_PASSES_BEFORE_FOLDS))
         for fold_points in others:
             for point, full_point in zip(fold_points, first, strict=True):
                 if full_point.base is None:
@@ -116,17 +128,23 @@ class PartitionNewton:
                 point.coef = full_point.base
                 point.step(gradient / self.loss.weights[point.fit], self.hessian(point))
                 point.is_guess, point.step_error = True, point.step_error + np.inf
-        self._descend([point for fold_points in points for point in fold_points], tolerance)
+        every = [point for at_penalty in zip(*points, strict=True) for point in at_penalty]
+        for start, stop in pairwise(_CHECKPOINTS):
+            self._descend(every, tolerance, range(start, stop))
+            if may_stop and any(point.step_error > tolerance for point in every) and may_stop():
+                return True
+        return False
 
-    def _descend(self, points: list[PathPoint], tolerance: float) -> None:
-        for iteration in range(_MOST_PASSES):
+    def _descend(self, points: list[PathPoint], tolerance: float, iterations: range) -> None:
+        for iteration in iterations:
             if not (points := [point for point in points if point.step_error > tolerance]):
                 return
             fits, coefs = np.array([p.fit for p in points]), np.array([p.coef for p in points])
             # Points that are slow to converge, as near separation, get Hessians of their own.
             room = _HESSIAN_CELLS // (self.loss.folds.count * coefs.shape[1] ** 2)
             most = np.clip(room, _FEWEST_ANCHORS, _MOST_ANCHORS)
-            chosen = _farthest_points(coefs, min(_USUAL_ANCHORS * 2 ** max(0, iteration - 4), most))
+            count = min(_USUAL_ANCHORS * 2 ** max(0, iteration - 4), most)
+            chosen = _farthest_points(coefs[: _LEADING * len(self.loss.codings)], count)
             derivatives = self.derivatives(fits, coefs, chosen)
             gradients = derivatives.gradients / self.loss.weights[fits, None]
             ratios = np.array(list(map(PathPoint.overshoot, points, gradients)))

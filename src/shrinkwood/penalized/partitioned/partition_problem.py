@@ -34,6 +34,7 @@ from shrinkwood.resampling.partition_folds import PartitionFolds, Sides
 from shrinkwood.runtime.parallel.threads import row_blocks
 
 _MOST_WITH_HESSIANS = 500
+_PAST_BEST = 5  # penalties that must have converged beyond the best
 
 
 def suits_partitions(family: Family) -> bool:
@@ -48,7 +49,9 @@ def problem_of_partitions(
     scoring: str,
     seed: int,
     n_jobs: int | None,
+    may_end_early: bool,
 ) -> CVProblem:
+    """With `may_end_early`, weak penalties that converge slowly are given up once past the best."""
     design, penalty = parts.design, penalty_of(parts.design)
     most = MOST_DECOMPOSED if family.is_least_squares else _MOST_WITH_HESSIANS
     if len(design.names) > most:
@@ -93,10 +96,20 @@ def problem_of_partitions(
     def solve_together(
         penalties: list[Penalty], lams: np.ndarray, starts: list[Path | None]
     ) -> list[Path]:
-        paths = _solve(trainings, penalties, lams, starts[0], ALONG_PATH)
-        for scored, losses in zip(held_out, loss.held_out(paths[1:], scoring), strict=True):
-            scored.losses = losses
-        return paths
+        points = [t.points(p, lams, starts[0]) for t, p in zip(trainings, penalties, strict=True)]
+
+        def is_past_best() -> bool:
+            """Scores every fold at every penalty, where it now stands."""
+            paths = list(map(PartitionedSet.path, trainings[1:], points[1:]))
+            for scored, losses in zip(held_out, loss.held_out(paths, scoring), strict=True):
+                scored.losses = losses
+            totals = sum(scored.weight * scored.losses for scored in held_out)
+            n_solved = min(len(_converged(fit_points, ALONG_PATH)) for fit_points in points)
+            return bool(np.nanargmin(totals) + _PAST_BEST < n_solved)
+
+        if not newton.solve(points, ALONG_PATH, is_past_best if may_end_early else None):
+            is_past_best()
+        return [t.path(_converged(p, ALONG_PATH)) for t, p in zip(trainings, points, strict=True)]
 
     problem.full, problem.solve_together, problem.n_jobs = trainings[0], solve_together, 1
     problem.ready = list(map(CVFold, trainings[1:], held_out, penalties))
@@ -160,7 +173,8 @@ def _on_block(
 
 def _coding(design: Design, moments: Moments) -> Coding:
     columns = GramProblem(moments, design.intercept)
-    return Coding(design, ScaledColumns(None, columns.means, columns.std))
+    is_rare = 3 * np.abs(columns.means) < columns.std  # such a column keeps its zeros
+    return Coding(design, ScaledColumns(None, columns.means * ~is_rare, columns.std))
 
 
 def _null_intercept(family: Family, full: _RowSummary) -> float:
@@ -232,7 +246,13 @@ class PartitionedSet(GramProblem):
     def solve(
         self, penalty: Penalty, lams: np.ndarray, start: Path | None, *, exact: bool = False
     ) -> Path:
-        return _solve([self], [penalty], lams, start, EXACT if exact else ALONG_PATH)[0]
+        points, tolerance = self.points(penalty, lams, start), EXACT if exact else ALONG_PATH
+        self.newton.solve([points], tolerance)
+        return self.path(_converged(points, tolerance))
+
+    def path(self, points: list[PathPoint]) -> Path:
+        coefs = [point.coef for point in points]
+        return self.scale.to_path(np.reshape(coefs, (-1, 1, 1 + len(self.std))))
 
     def refit(self, columns: np.ndarray, start: Path | None = None) -> Path:
         l1 = np.full(len(self.std), np.inf)
@@ -252,23 +272,6 @@ class PartitionedSet(GramProblem):
         return self._derivatives(solution)[0][None, 1:] * self.scale.unit
 
 
-def _solve(
-    trainings: list[PartitionedSet],
-    penalties: list[Penalty],
-    lams: np.ndarray,
-    start: Path | None,
-    tolerance: float,
-) -> list[Path]:
-    """Each path, up to the first penalty that does not converge."""
-    points = [
-        training.points(p, lams, start) for training, p in zip(trainings, penalties, strict=True)
-    ]
-    trainings[0].newton.solve(points, tolerance)
-    paths = []
-    for training, fit_points in zip(trainings, points, strict=True):
-        coefs = [
-            point.coef
-            for point in takewhile(lambda point: point.step_error <= tolerance, fit_points)
-        ]
-        paths.append(training.scale.to_path(np.reshape(coefs, (-1, 1, 1 + len(training.std)))))
-    return paths
+def _converged(points: list[PathPoint], tolerance: float) -> list[PathPoint]:
+    """Up to the first that has not."""
+    return list(takewhile(lambda point: point.step_error <= tolerance, points))
