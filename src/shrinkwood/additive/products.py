@@ -4,7 +4,6 @@ from itertools import combinations
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas
 
 from shrinkwood.additive import kernels
 from shrinkwood.additive.terms import FactorTerm, Term
@@ -101,18 +100,16 @@ def _signed_gram(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """X'WX for weights of either sign, by pieces that stay in the cache."""
     if weights.min() == weights.max():
         return np.asarray(weights[0] * gram(columns))
-    total = np.zeros((columns.shape[1],) * 2, order="F")
-    step = max(_PIECE // columns.shape[1], 256)
+    total = np.zeros((columns.shape[1],) * 2)
+    step = max(_PIECE // columns.shape[1], 4 * columns.shape[1])
     for sign in (1.0, -1.0):
         rows = np.flatnonzero(sign * weights > 0)
         for start in range(0, len(rows), step):
             some = rows[start : start + step]
             piece = columns.take(some, axis=0)
             piece *= np.sqrt(sign * weights[some])[:, None]
-            blas.dsyrk(sign, piece.T, 1.0, total, overwrite_c=True)
-    both = total + total.T
-    np.fill_diagonal(both, total.diagonal())
-    return both
+            total += sign * gram(piece)  # SciPy's BLAS would add in place, but keeps Python's lock
+    return total
 
 
 def blocks_of(terms: list[Term], n_rows: int) -> list[TermBlock]:

@@ -25,7 +25,12 @@ from shrinkwood.reporting.analysis.leading_predictors import leading_predictors
 from shrinkwood.reporting.classical import classical_lines, classical_section
 from shrinkwood.reporting.common import call, data_section, reproduction_section, titled
 from shrinkwood.reporting.examples import examples_section
-from shrinkwood.reporting.models import coefficients_section, figures_section, recommended_section
+from shrinkwood.reporting.models import (
+    coefficients_section,
+    figures_section,
+    models_by_figure,
+    recommended_section,
+)
 from shrinkwood.reporting.naming import records
 from shrinkwood.reporting.page import Page, Section
 from shrinkwood.reporting.result import Answer, Report, plain_result
@@ -278,6 +283,7 @@ def _comparison_report(
     result = compare(formula, table, random_state=seed, n_jobs=n_jobs, **options)
     state = replace(result.state, **se_settings)
     result = replace(result, state=state)
+    state.prepare_to_show([*models_by_figure(result).values(), result.recommended])
     decision = decisions.decision_record(result, *deciding)
     is_asked_for = threshold is not None or costs is not None
     saved_threshold = threshold_used if is_asked_for else None

@@ -164,15 +164,19 @@ def coefficients_section(result: Comparison) -> Section:
     return Section("coefficients", title, [sentence, *notes(model), shown])
 
 
-def figures_section(result: Comparison) -> Section:
+def models_by_figure(result: Comparison) -> dict[str, str]:
     """Figures are most of a report's time, so each kind is drawn once: for the recommended model,
     or else for the simplest that has it."""
-    state = result.state
     drawn_for: dict[str, str] = {}
     for name in (result.recommended, *result.models):
         # A fold's fit is at hand, so a model without figures is never fitted again.
-        for figure in figures_of(state.cv_results.fitted[name][0]):
+        for figure in figures_of(result.state.cv_results.fitted[name][0]):
             drawn_for.setdefault(figure, name)
+    return drawn_for
+
+
+def figures_section(result: Comparison) -> Section:
+    state, drawn_for = result.state, models_by_figure(result)
     blocks: list[Block] = []
     for name in result.models:
         figure_names = [figure for figure, model in drawn_for.items() if model == name]

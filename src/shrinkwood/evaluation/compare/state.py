@@ -1,6 +1,5 @@
 """What a comparison learned, and the further fits that findings and reports draw on."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -20,7 +19,7 @@ from shrinkwood.evaluation.compare.classical import classical_fit
 from shrinkwood.evaluation.compare.curvature import linear_shortfall
 from shrinkwood.evaluation.cross_validation.absorbing import FactorAbsorber
 from shrinkwood.evaluation.cross_validation.candidates import ComparisonProblem, named_candidate
-from shrinkwood.evaluation.cross_validation.cv_results import CVResults
+from shrinkwood.evaluation.cross_validation.cv_results import CVResults, Refitted
 from shrinkwood.evaluation.cross_validation.limits import (
     is_python_bound,
     n_predictors,
@@ -43,7 +42,7 @@ _ONE_THREAD_UP_TO = 500
 @dataclass(frozen=True, eq=False)
 class ComparisonState(ComparisonProblem):
     cv_results: CVResults
-    models: Mapping[str, Supervised]
+    models: Refitted
     recommended: str
     most_accurate: str
     beats_baseline: bool
@@ -63,10 +62,16 @@ class ComparisonState(ComparisonProblem):
 
     def shown(self, name: str) -> Supervised:
         """The fit to draw: on all rows, unless that would take long and show nothing new."""
+        return self.models[name] if self._is_refitted(name) else self.cv_results.fitted[name][0]
+
+    def _is_refitted(self, name: str) -> bool:
         model = self.cv_results.candidates[name].model
-        if self.shows_first_fold or isinstance(model, FactorAbsorber):
-            return self.cv_results.fitted[name][0]
-        return self.models[name]
+        return not (self.shows_first_fold or isinstance(model, FactorAbsorber))
+
+    def prepare_to_show(self, names: list[str]) -> None:
+        """Make at once the fits that `shown` would make in turn."""
+        if self.sample.n > _ONE_THREAD_UP_TO:
+            self.models.fit_side_by_side(filter(self._is_refitted, names), self.n_jobs)
 
     @property
     def skips_examples(self) -> bool:

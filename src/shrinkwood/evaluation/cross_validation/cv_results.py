@@ -1,6 +1,6 @@
 """Fitting every model on every fold, and the table of what each scored."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -24,6 +24,7 @@ from shrinkwood.evaluation.metrics.scorer import Scorer
 from shrinkwood.language import _
 from shrinkwood.resampling.cross_fit import cross_fit_each
 from shrinkwood.resampling.folds import at_most
+from shrinkwood.runtime.parallel.threads import thread_map
 from shrinkwood.runtime.progress import progress
 
 # Of the best loss: on few rows, a gap within its standard error can still be costly.
@@ -102,6 +103,14 @@ class Refitted(Mapping[str, Supervised]):
         if name not in self._names:
             raise KeyError(name)
         return self._fit(name, self._results.candidates[name])
+
+    def fit_side_by_side(self, names: Iterable[str], n_jobs: int | None) -> None:
+        """Most fits keep only one thread busy. An ensemble's members stand for it."""
+        every, blends = self._results.candidates, self._results.blends
+        candidates: dict[str, Candidate] = {}
+        for name in names:
+            candidates |= blends[name].members if name in blends else {name: every[name]}
+        thread_map(lambda item: self._fit(*item), reversed(candidates.items()), n_jobs=n_jobs)
 
     def _fit(self, name: str, candidate: Candidate) -> Supervised:
         if name in self._fitted:

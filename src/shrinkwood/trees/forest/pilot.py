@@ -52,7 +52,8 @@ class Pilot:
         """
         p = max(1, len(self.coded.varying))
         most = self.target.counts.sum() / _LEAST_LEAVES if may_widen_leaves else 0
-        leaves = [size for size in _LEAVES if growth.min_leaf <= size <= most] or [growth.min_leaf]
+        leaves: list[float] = [size for size in _LEAVES if growth.min_leaf <= size <= most]
+        leaves = leaves or [growth.min_leaf]
         fewest, *more = sorted({int(p**0.5), round(p**0.75), p})
         best = self._trial(growth._replace(max_features=fewest, min_leaf=leaves[0]))
         is_strong = False
