@@ -20,7 +20,7 @@ from shrinkwood.numerics.newton import bfgs_update
 from shrinkwood.penalized.partitioned.partition_loss import PartitionDerivatives, PartitionLoss
 from shrinkwood.penalized.solvers.gaussian import gram_path
 
-_PASSES_BEFORE_FOLDS, _CHECKPOINTS = 4, (0, 6, 10, 15, 25, 60)
+_MOST_BEFORE_FOLDS, _CHECKPOINTS = 8, (0, 6, 10, 15, 25, 60)
 _FEWEST_ANCHORS, _USUAL_ANCHORS, _MOST_ANCHORS = 3, 8, 128
 _HESSIAN_CELLS = 4_000_000  # in what one partition sends
 _LEADING = 25  # penalties not yet solved, among which the anchors lie: the others may not matter
@@ -117,8 +117,11 @@ class PartitionNewton:
         While some have not converged, it asks now and then if it `may_stop`, and says if it did.
         """
         first, *others = points
-        if others:
-            self._descend(first, _NEAR, range(_PASSES_BEFORE_FOLDS))
+        for iteration in range(_MOST_BEFORE_FOLDS if others else 0):
+            is_mostly_near = np.median([point.step_error for point in first]) <= _NEAR
+            self._descend(first, _NEAR, range(iteration, iteration + 1))
+            if is_mostly_near:
+                break
         for fold_points in others:
             for point, full_point in zip(fold_points, first, strict=True):
                 if full_point.base is None:
