@@ -41,7 +41,7 @@ def _runners(n, is_binary):
     }
 
 
-@job("gam", quality="held-out MSE", floor=2, goal=5)
+@job("gam", quality="held-out MSE", floor=3, goal=12)
 def tall():
     """Twelve smooths, 100,000 rows."""
     return _runners(100_000, is_binary=False)

@@ -89,7 +89,7 @@ def _fit_race(n, p, loss, n_trees):
     }
 
 
-@job("boosting", quality="held-out squared error", floor=2.7, goal=5)
+@job("boosting", quality="held-out squared error", floor=3.7, goal=5)
 def squared():
     """200 trees of 31 leaves, 200,000 × 30"""
     return _fit_race(200_000, 30, "squared", 200)

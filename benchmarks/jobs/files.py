@@ -12,8 +12,6 @@ import pandas as pd
 import shrinkwood as sw
 from benchmarks.harness import generator, job, python
 
-FLOOR = 1 / 1.5
-
 
 def race(table: pd.DataFrame, **written):
     folder = tempfile.TemporaryDirectory()  # lives as long as the runners that refer to it
@@ -69,43 +67,43 @@ def ledger(n: int) -> pd.DataFrame:
     return table.assign(id=identifiers, date=pd.Timestamp("2020-01-01") + days)
 
 
-@job("read-numbers", floor=FLOOR)
+@job("read-numbers", floor=1.3, goal=2.5)
 def read_numbers():
     """530,000 rows of 20 numbers."""
     return race(numbers(530_000, 20))
 
 
-@job("read-survey", floor=FLOOR)
+@job("read-survey")
 def read_survey():
     """680,000 rows of 15 numbers, one with gaps, and 2 factors."""
     return race(survey(680_000))
 
 
-@job("read-quoted", floor=FLOOR)
+@job("read-quoted")
 def read_quoted():
     """The survey with its text in quotes, as R writes it."""
     return race(survey(660_000), quoting=csv.QUOTE_NONNUMERIC)
 
 
-@job("read-french", floor=FLOOR)
+@job("read-french")
 def read_french():
     """The survey in cp1252 with semicolons and decimal commas, which pandas is told of."""
     return race(survey(680_000), sep=";", decimal=",", encoding="cp1252")
 
 
-@job("read-ledger", floor=FLOOR)
+@job("read-ledger")
 def read_ledger():
     """The survey with an identifier and a date, which pandas leaves as text."""
     return race(ledger(500_000))
 
 
-@job("read-wide", floor=FLOOR)
+@job("read-wide")
 def read_wide():
     """2,000 rows of 5,000 numbers."""
     return race(numbers(2_000, 5_000))
 
 
-@job("predict-csv", floor=2, goal=3)
+@job("predict-csv", floor=2.7, goal=6)
 def predict_csv():
     """OLS with prediction intervals, on 500,000 rows of 22 numbers."""
     return race_predict(numbers(500_000, 22), sw.OLS("y ~ ."))

@@ -45,13 +45,13 @@ def runners(data, estimator=sw.OLS, peer="feols", **settings):
     }
 
 
-@job("fixed-effects", quality="sum of errors", floor=2, goal=4)
+@job("fixed-effects", quality="sum of errors", floor=2.4, goal=4)
 def random_moves():
     """Three fixed effects, clustered: 2,000,000 rows, 200,000 workers who change firm at random"""
     return runners(careers(200_000, 10_000, 1.0))
 
 
-@job("fixed-effects-local", quality="sum of errors", floor=8, goal=25)
+@job("fixed-effects-local", quality="sum of errors", floor=16, goal=40)
 def local_moves():
     """The same on 1,000,000 rows, where a tenth move each year, to nearby firms among 8,000"""
     return runners(careers(100_000, 8_000, 0.1, reach=20))

@@ -49,7 +49,7 @@ def ols_runners(formula, data, with_r=True):
     return runners | ({"lm": lm} if with_r else {})
 
 
-@job("ols", quality="sum of errors", floor=2.8, goal=6)
+@job("ols", quality="sum of errors", floor=4.5, goal=10)
 def ols():
     """OLS from a formula with its table, 500,000 × 30"""
     data = correlated(500_000, 30)
@@ -179,7 +179,7 @@ def bootstrap_runners(n, p, n_resamples):
     }
 
 
-@job("bootstrap", quality="sum of errors", floor=16, goal=40)
+@job("bootstrap", quality="sum of errors", floor=18, goal=40)
 def bootstrap():
     """Bootstrap of OLS, 5,000 resamples, 2,000 × 10"""
     return bootstrap_runners(2000, 10, 5000)

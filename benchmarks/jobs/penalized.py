@@ -113,9 +113,9 @@ def register(name, floor, goal, n, p, **settings):
     job(name, quality="held-out deviance", floor=floor, goal=goal)(runners)
 
 
-register("lasso-tall", 12, 30, 40_000, 250)
-register("lasso-wide", 5, 8, 400, 8000)
-register("lasso-logit", 5.5, 12, 6000, 200, family="logit")
+register("lasso-tall", 14, 30, 40_000, 250)
+register("lasso-wide", 5.5, 10, 400, 8000)
+register("lasso-logit", 8, 15, 6000, 200, family="logit")
 register("lasso-poisson", 2, None, 6000, 200, family="poisson")
 register("lasso-probit", 2, None, 3000, 100, family="probit")
 register("lasso-multinomial", 2, None, 3000, 60, family="multinomial")
@@ -149,7 +149,7 @@ def ridge_race(n, p):
     }
 
 
-@job("ridge", quality="held-out MSE", floor=42, goal=80)
+@job("ridge", quality="held-out MSE", floor=45, goal=80)
 def ridge():
     """20,000 × 300, 100 penalties by leave-one-out"""
     return ridge_race(20_000, 300)
@@ -239,7 +239,7 @@ def factor_race(n, levels, family="gaussian", l1_ratio=1.0):
     }
 
 
-@job("lasso-factors", quality="held-out deviance", floor=3, goal=6)
+@job("lasso-factors", quality="held-out deviance", floor=5.5, goal=12)
 def lasso_factors():
     """30,000 rows from a formula: 5 numbers, and factors of 3,000, 1,000 and 50 levels"""
     return factor_race(30_000, [3000, 1000, 50])

@@ -9,7 +9,7 @@ from benchmarks.harness import job, python
 from benchmarks.jobs.boosting import _lightgbm, _shrinkwood, _table
 
 
-@job("shapley", quality="largest gap to the prediction", floor=10, goal=40)
+@job("shapley", quality="largest gap to the prediction", floor=40, goal=100)
 def boosted_trees():
     """200 trees of 31 leaves, 2,000 rows × 30 against 100 of background"""
     X, y = _table(20_000, 30, "squared", 0)

@@ -26,7 +26,7 @@ def runners(data, formula="Surv(time, event) ~ ."):
     }
 
 
-@job("cox", quality="log-likelihood", floor=6, goal=15)
+@job("cox", quality="log-likelihood", floor=8, goal=20)
 def tied_times():
     """Cox's regression with Efron's ties and the concordance: 200,000 × 20"""
     return runners(lifetimes(200_000, 20))

@@ -98,7 +98,7 @@ def pruned_tree(train, test):
     return {"shrinkwood": ours, "rpart": rpart(train, test)}
 
 
-@job("tree", quality="held-out MSE", floor=8, goal=12)
+@job("tree", quality="held-out MSE", floor=10, goal=20)
 def tree():
     """Tree pruned by 10 folds, 40,000 × 20."""
     samples = friedman(40_000, 20), friedman(HELD_OUT, 20, 1)
@@ -123,14 +123,14 @@ def tree_small():
     return fitting(makers, *friedman(100, 10), None)
 
 
-@job("forest-regression", quality="held-out MSE", floor=4, goal=6)
+@job("forest-regression", quality="held-out MSE", floor=5, goal=8)
 def forest_regression():
     """Regression forest, 100 trees, 40,000 × 21."""
     quality = squared_error(*friedman(HELD_OUT, 21, 1))
     return fitting(forest_makers("Regressor", 100, 7, 5), *friedman(40_000, 21), quality)
 
 
-@job("forest-classification", quality="Brier", floor=4, goal=6)
+@job("forest-classification", quality="Brier", floor=4.5, goal=8)
 def forest_classification():
     """Classification forest, 100 trees, 40,000 × 25."""
     quality = brier(*classes(HELD_OUT, 25, 2, 1))
@@ -235,7 +235,7 @@ def confounded(n, seed=0):
     return X, effect * w + X[:, 1] + np.minimum(X[:, 2], 0) + rng.normal(size=n), w, effect
 
 
-@job("causal-forest", quality="MSE of effects", floor=9, goal=20)
+@job("causal-forest", quality="MSE of effects", floor=10, goal=20)
 def causal_forest():
     """Causal forest, 500 trees, 8,000 × 10."""
     (X, y, w, _), (new, _, _, effect) = confounded(8_000), confounded(5_000, 1)

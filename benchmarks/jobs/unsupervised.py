@@ -28,7 +28,7 @@ def race_kmeans(X, k, n_init=10):
     }
 
 
-@job("kmeans", quality="inertia", floor=20, goal=60)
+@job("kmeans", quality="inertia", floor=25, goal=60)
 def kmeans():
     """k = 25, 10 starts, 150,000 × 16 overlapping blobs"""
     return race_kmeans(blobs(150_000, 16, 25), 25)
