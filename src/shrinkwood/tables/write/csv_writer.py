@@ -101,11 +101,19 @@ def _safe(cells: pa.Array, separator: str) -> pa.Array:
     """With quotes, and apostrophes before formulas, where they are needed."""
     if not len(non_numeric := beyond_numerals(cells, separator)):
         return cells
+    if len(non_numeric) == len(cells):
+        return _escaped(cells, separator)
+    candidates = cells.take(non_numeric)
+    if (escaped := _escaped(candidates, separator)).equals(candidates):
+        return cells
+    return pc.replace_with_mask(cells, np.isin(np.arange(len(cells)), non_numeric), escaped)
+
+
+def _escaped(cells: pa.Array, separator: str) -> pa.Array:
     # A spreadsheet that splits at another separator must not find a formula either.
     needs_quotes = rf'[\x{{{ord(separator):x}}}"\r\n]|[;,\t]{_BLANKS}[=+\-@]'
     may_run = rf"^{_BLANKS}[=+\-@＝＋－＠]|^[\t\r]"
-    candidates = cells if len(non_numeric) == len(cells) else cells.take(non_numeric)
-    if not _matching(candidates, f"{needs_quotes}|{may_run}").true_count:
+    if not _matching(cells, f"{needs_quotes}|{may_run}").true_count:
         return cells
     is_signed = pc.and_not(
         _matching(cells, may_run), _matching(cells, r"^-[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?$")

@@ -51,7 +51,7 @@ def fill_from_codes(
     if extras is not None and _filled_from_rare_codes(coded, node, lanes, n_lanes, work, extras):
         return n_cells, False
     # In cycles, roughly: the cost of ranking, against that of the empty cells that it spares.
-    n, per_cell = node.n_rows, 8 + 10 * node.counted + 5 * node.n_classes
+    n, per_cell = node.n_rows, 12 + 10 * node.counted + 5 * node.n_classes
     ranked = may_rank & (n <= RANKED_ROWS) & (n * (8 + (n >> 3)) < (n_cells - n) * per_cell)
     if ranked:
         _rank_codes(coded, node, lanes, work.node_codes[0], work.node_codes[1])
