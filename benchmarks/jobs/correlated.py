@@ -18,7 +18,7 @@ def pls():
     model = sw.PLS(n_components=range(1, 31), cv=PredefinedSplit(fold))
 
     def ikpls():
-        from ikpls.fast_cross_validation.numpy_ikpls import PLS
+        from ikpls.fast_cross_validation.numpy import PLS
 
         def mse(observed, predicted):
             return np.mean((predicted - observed) ** 2, axis=(1, 2))

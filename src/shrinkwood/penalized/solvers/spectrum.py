@@ -163,7 +163,7 @@ class Primal(Spectrum):
     ) -> np.ndarray:
         sums, inverses = np.zeros((2, len(lams))), self._inverse_eigenvalues(lams)
         fits = inverses * self.target[:, None]
-        for rows in row_blocks(len(arrays.y), 256 + 30_000 // sum(inverses.shape)):
+        for rows in row_blocks(len(arrays.y), 256 + 400_000 // sum(inverses.shape)):
             X = arrays.X[rows]
             if sparse.issparse(X):
                 scores = X @ self.directions - self.centre[:-1] @ self.directions
