@@ -3,16 +3,18 @@
     python -m benchmarks.commands [FORMAT...]
 
 Tables have 22 columns: 18 of numbers, two factors, an identifier and a date. The model is OLS.
-The jobs `predict-*` race `predict` against pandas.
+The jobs `predict-*` race `predict` against pandas. The argument `tasks` times, in their place,
+the commands for grouped, sampled and incomplete rows.
 """
 
 import gzip
+import shlex
 import subprocess
 import sys
 import tempfile
 import time
 import zipfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import pandas as pd
@@ -20,6 +22,7 @@ import polars as pl
 import pyreadstat
 
 import shrinkwood as sw
+from benchmarks.growth import panel, people
 from benchmarks.jobs.files import ledger
 
 SMALL, LARGE, LARGE_SHEET = 1_000, 500_000, 20_000
@@ -93,6 +96,18 @@ FORMATS = {
 }
 # The rows that `predict` writes in each format.
 OUTPUTS = {"csv": SMALL, "csv.gz": LARGE // 5, "xlsx": LARGE_SHEET, "html": SMALL, "docx": 100}
+_X = "x0 + x1 + x2 + x3 + region"
+# For each task: its table, and its command less the file.
+TASKS = {
+    "Summary table": (people, "describe x0 x1 x2 count --by region"),
+    "Mixed model": (people, f"fit 'y ~ {_X} + (x0 | id)'"),
+    "Survey": (people, f"table 'ill ~ {_X}' --weights weight --strata site --psu id"),
+    "20 imputations": (partial(people, gaps=0.1), f"table 'y ~ {_X}' --imputations 20"),
+    "Cox with late entry": (people, f"table 'Surv(entry, time, cause > 0) ~ {_X}'"),
+    "Report on a policy": (panel, "report 'y ~ x' --treatment d --panel firm,year"),
+    "Report on groups": (people, f"report 'y ~ {_X}' --groups id"),
+}
+TASK_ROWS = 1_000, 20_000, 200_000
 table_of = cache(ledger)
 
 
@@ -144,9 +159,23 @@ def writing(folder: Path, model: Path) -> None:
         )
 
 
+def tasks(folder: Path) -> None:
+    print_row("Task", *(f"{n:,} rows, s" for n in TASK_ROWS))
+    print("|---" + "|--:" * len(TASK_ROWS) + "|")
+    for name, (make, line) in TASKS.items():
+        (command, *arguments), times = shlex.split(line), []
+        arguments += ["-o", folder / "report.html"] * (command == "report")
+        for n in (TASK_ROWS[0], *TASK_ROWS):  # the first run compiles
+            make(n).to_csv(file := folder / "task.csv", index=False)
+            times.append(seconds(command, file, *arguments))
+        print_row(name, *times[1:])
+
+
 def main(names: list[str]) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        if names == ["tasks"]:
+            return tasks(folder)
         write_csv(table_of(SMALL), folder / "training.csv")
         seconds("fit", folder / "training.csv", FORMULA, "--save", model := folder / "ols.swm")
         reading(names or list(FORMATS), folder, model)

@@ -20,6 +20,12 @@ def simulated(random, correlation, has_classes, n=None, *, has_unequal_noise=Fal
     return pd.DataFrame(X).add_prefix("x").assign(y=y > 0 if has_classes else y)
 
 
+def predicts_noise(seed, has_classes):
+    data = pd.DataFrame(np.random.default_rng(seed).normal(size=(100, 5)), columns=list("abcdy"))
+    result = sw.compare("y ~ .", data.assign(y=data["y"] > 0) if has_classes else data)
+    return "no_better_than_baseline" not in result.findings["kind"].tolist()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("draws", type=int, nargs="?", default=100)
@@ -27,7 +33,11 @@ def main() -> None:
     parser.add_argument("--splits", type=int)
     parser.add_argument("--rows", type=int, help="from 1,000, they are not split")
     parser.add_argument("--unequal", action="store_true", help="noise that grows with a column")
+    parser.add_argument("--noise", action="store_true", help="ask `compare` to predict pure noise")
     options = parser.parse_args()
+    if options.noise:
+        share = np.mean([predicts_noise(seed, options.classes) for seed in range(options.draws)])
+        return print(f"a model is said to beat the baseline in {share:.1%} of the tables")
     for correlation in (0.6, 0.9, 0.99):
         random, n_false, n_true = np.random.default_rng(0), 0, 0
         for _ in range(options.draws):

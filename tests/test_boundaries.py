@@ -4,7 +4,6 @@ import ast
 import pkgutil
 import re
 from collections import defaultdict
-from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -21,13 +20,13 @@ SOURCE = ROOT / "src" / "shrinkwood"
 FOREIGN = {"_asdict", "_fields", "_make", "_replace", "_repr_html_", "_meta"}
 
 
-@cache
+@pytest.fixture(scope="module")
 def nodes():
     """Every node of the source, with its package and its place."""
     return [
-        (path.relative_to(SOURCE).parts[0], f"{path.relative_to(SOURCE)}:{node.lineno}", node)
-        for path in sorted(SOURCE.rglob("*.py"))
-        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        (path.parts[0], f"{path}:{node.lineno}", node)
+        for path in sorted(file.relative_to(SOURCE) for file in SOURCE.rglob("*.py"))
+        for node in ast.walk(ast.parse((SOURCE / path).read_text("utf-8")))
         if hasattr(node, "lineno")
     ]
 
@@ -40,15 +39,15 @@ def is_on_self(attribute):
     return ast.unparse(attribute.value) in ("self", "cls", "super()")
 
 
-def test_no_package_uses_the_private_members_of_another():
+def test_no_package_uses_the_private_members_of_another(nodes):
     owners = defaultdict(set)
-    for package, _, node in nodes():
+    for package, _, node in nodes:
         if isinstance(node, ast.FunctionDef | ast.ClassDef):
             owners[node.name].add(package)
         elif isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Store):
             owners[node.id if isinstance(node, ast.Name) else node.attr].add(package)
     found = []
-    for package, place, node in nodes():
+    for package, place, node in nodes:
         names = []
         if isinstance(node, ast.Attribute) and not is_on_self(node):
             # A subclass may use its parents' hooks, which is why `self` is exempt.
@@ -60,9 +59,9 @@ def test_no_package_uses_the_private_members_of_another():
     assert found == []
 
 
-def test_only_the_families_test_a_family_by_its_name():
+def test_only_the_families_test_a_family_by_its_name(nodes):
     found = []
-    for package, place, node in nodes():
+    for package, place, node in nodes:
         tested = []
         if isinstance(node, ast.Compare):
             tested = [node.left, *node.comparators]
@@ -76,7 +75,7 @@ def test_only_the_families_test_a_family_by_its_name():
     assert found == []
 
 
-def test_only_the_families_recognise_a_family_by_its_make():
+def test_only_the_families_recognise_a_family_by_its_make(nodes):
     """Its class, its fields or the identity of its link would name it just as well."""
     family = r"[\w.]*family(_object)?"
     recognises = re.compile(
@@ -85,7 +84,7 @@ def test_only_the_families_recognise_a_family_by_its_make():
     )
     places = {
         place.split(":")[0].replace("\\", "/")
-        for package, place, node in nodes()
+        for package, place, node in nodes
         if package != "families"
         and isinstance(node, ast.Call | ast.Compare)
         and recognises.match(ast.unparse(node))
@@ -114,9 +113,9 @@ def test_a_family_is_what_it_declares(monkeypatch):
         ratios("twin")
 
 
-def test_no_tool_guesses_what_a_model_can_do():
+def test_no_tool_guesses_what_a_model_can_do(nodes):
     found = []
-    for _, place, node in nodes():
+    for _, place, node in nodes:
         text = ast.unparse(node) if isinstance(node, ast.Call | ast.Compare) else ""
         probes = text.startswith(("hasattr(model", "hasattr(type(model", "getattr(model, '"))
         names_a_class = re.match(r"(type\(.*\)|cls)\.__name__ (==|!=|in|not in) ", text)
@@ -125,10 +124,10 @@ def test_no_tool_guesses_what_a_model_can_do():
     assert [line for line in found if not line.startswith("ensembles/sklearn_adapter")] == []
 
 
-def test_only_the_runtime_reaches_into_numba():
+def test_only_the_runtime_reaches_into_numba(nodes):
     found = [
         place
-        for package, place, node in nodes()
+        for package, place, node in nodes
         if package != "runtime"
         and (
             (isinstance(node, ast.keyword) and node.arg == "_nrt")

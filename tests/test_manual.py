@@ -10,9 +10,11 @@ from functools import cache
 from itertools import zip_longest
 from pathlib import Path
 
+import numpy as np
 import pytest
 import typer
 from markdown_it import MarkdownIt
+from matplotlib.image import imread
 
 import shrinkwood as sw
 from scripts import manual, reference
@@ -78,7 +80,9 @@ def leads_somewhere(link, source):
 def test_example_draws_its_figure(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(path), run_name="__main__")
-    assert (tmp_path / f"{path.stem}.png").stat().st_size > 10_000
+    pixels = imread(tmp_path / f"{path.stem}.png")[..., :3]
+    top, left = (size // 4 for size in pixels.shape[:2])
+    assert np.mean(pixels[top:-top, left:-left] < 0.8) > 0.002  # something inside the axes
 
 
 @by_name(manual.PAGES)

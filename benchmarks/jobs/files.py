@@ -12,6 +12,7 @@ import pandas as pd
 import shrinkwood as sw
 from benchmarks.harness import generator, job, python
 
+
 def race(table: pd.DataFrame, **written):
     folder = tempfile.TemporaryDirectory()  # lives as long as the runners that refer to it
     table.to_csv(Path(folder.name, "table.csv"), index=False, **written)

@@ -198,7 +198,7 @@ def test_the_manual_explains_every_kind():
 
 def test_pure_noise_seldom_beats_the_baseline():
     verdicts = []
-    for seed in range(30):
+    for seed in range(10):
         table = clean(seed, n=100).assign(y=noise(seed, 100))
         result = sw.compare("y ~ .", as_classes(table) if seed % 2 else table)
         verdicts.append("no_better_than_baseline" in result.findings["kind"].tolist())

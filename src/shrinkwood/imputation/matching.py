@@ -116,12 +116,11 @@ def _draw_donors(
     # The k nearest are consecutive, and move up by one as the target passes each midpoint.
     first = np.searchsorted((means[k:] + means[:-k]) / 2, targets)
     end = first + k
-    if (means[1:] == means[:-1]).any():
-        order = np.argsort(fitted, kind="stable")  # so that processors agree
-        first, end = (
-            np.searchsorted(means, means[first]),
-            means.searchsorted(means[end - 1], "right"),
-        )
+    if not (is_new := means[1:] != means[:-1]).all():
+        ranks, bounds = np.append(0, is_new.cumsum()), np.flatnonzero(np.r_[True, is_new, True])
+        # Ties go in the rows' order, so that processors agree. A stable sort is far slower.
+        order = np.sort(ranks << 32 | order) & 0xFFFFFFFF
+        first, end = bounds[ranks[first]], bounds[ranks[end - 1] + 1]
     cumulative = np.zeros(len(means) + 1)
     np.cumsum(random.standard_exponential(len(means)), out=cumulative[1:])
     drawn = cumulative[first] + random.random(len(first)) * (cumulative[end] - cumulative[first])
