@@ -58,8 +58,14 @@ def peak_memory(process_ids):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=600, help="each worker's memory limit")
-    limit = parser.parse_args().megabytes * 10**6
+    parser.add_argument("--logit", action="store_true", help="the logit lasso, on a few files")
+    arguments = parser.parse_args()
+    limit = arguments.megabytes * 10**6
     n_files = -(-4 * WORKERS * limit // (8 * (COLUMNS + 1) * ROWS_PER_FILE))
+    models, counts = [sw.OLS("y ~ . - town"), sw.Lasso("y ~ . - town")], [n_files // 4, n_files]
+    if arguments.logit:
+        formulas, n_files = ("I(y > 0) ~ . - town", "I(y > 0) ~ x0 + x1 + C(town)"), 12
+        models, counts = [sw.Lasso(f, family="logit", cv=5) for f in formulas], [n_files]
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with tempfile.TemporaryDirectory() as folder:
         files = [write_file(folder, index) for index in range(n_files)]
@@ -72,14 +78,9 @@ def main():
                 return sum(client.run(lambda dask_worker: dask_worker.bytes_sent).values())
 
             print(f"{WORKERS} workers of {limit / 1e6:.0f} MB")
-            for model, shares in (
-                (sw.OLS("y ~ . - town"), (4, 2, 1)),
-                (sw.Lasso("y ~ . - town"), (4, 2, 1)),
-                (sw.Lasso("I(y > 0) ~ . - town", family="logit", cv=5), (16, 4)),
-                (sw.Lasso("I(y > 0) ~ x0 + x1 + C(town)", family="logit", cv=5), (16,)),
-            ):
+            for model in models:
                 model.fit(dd.read_parquet(files[:1] * 2))
-                for count in (n_files // share for share in shares):
+                for count in counts:
                     before, start = bytes_sent(), time.perf_counter()
                     with peak_memory(workers) as peak:
                         model.fit(dd.read_parquet(files[:count]))
