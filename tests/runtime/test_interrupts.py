@@ -1,4 +1,5 @@
 import _thread
+import gc
 import threading
 
 import numpy as np
@@ -9,6 +10,14 @@ from sklearn import svm
 import shrinkwood as sw
 from shrinkwood.runtime.parallel.interrupts import interruptible
 from shrinkwood.runtime.parallel.threads import thread_map
+
+
+@pytest.fixture(autouse=True)
+def _no_garbage_collection():
+    """Python drops a Ctrl-C that lands in a collector's callback, and Hypothesis installs one."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.fixture
